@@ -1,0 +1,109 @@
+"""Sequences laid end to end. From the tokenizer to the loss, a batch is `(tokens, ...)` and a layout."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+
+
+def offsets(lengths: Ints) -> Ints:
+    """Where each run starts when runs of these lengths lie end to end."""
+    return np.cumsum(lengths) - lengths
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """`start, start + 1, ...` for each run, joined."""
+    return np.repeat(starts - offsets(lengths), lengths) + np.arange(lengths.sum())
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each sequence lies among a tensor's rows. Gaps are allowed, so it describes a cache too."""
+
+    starts: Ints  # per sequence, rising
+    lengths: Ints  # per sequence
+    positions: Ints  # per row, from 0; an embedding adds its own offset
+    identities: Ints  # per sequence; dropout follows these, so it does not depend on batch mates
+
+    @classmethod
+    def packed(cls, lengths: Ints, identities: Ints | None = None, first_positions: Ints | None = None) -> Self:
+        positions = spans(np.zeros_like(lengths) if first_positions is None else first_positions, lengths)
+        return cls(offsets(lengths), lengths, positions, np.arange(len(lengths)) if identities is None else identities)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def rows(self) -> int:
+        return len(self.positions)
+
+    def token_rows(self) -> Ints:
+        """The rows that are not gaps."""
+        return spans(self.starts, self.lengths)
+
+    def sequence_of(self, rows: Ints) -> Ints:
+        return np.searchsorted(self.starts, rows, side="right") - 1
+
+    def select(self, rows: Ints) -> "Layout":
+        """The layout of `tensor[rows]`, for rising rows. Every sequence stays, though it may become empty."""
+        lengths = np.bincount(self.sequence_of(rows), minlength=len(self))
+        return Layout(offsets(lengths), lengths, self.positions[rows], self.identities)
+
+    def extended(self, rows: int) -> Self:
+        """With a gap at the end, up to this many rows."""
+        return replace(self, positions=np.pad(self.positions, (0, rows - self.rows)))
+
+
+@dataclass(frozen=True)
+class Batch:
+    layout: Layout
+    inputs: dict[str, Ints]  # per token: "ids", and "segments" where the model has them
+    read: Ints | None = None  # the rows that the head needs, rising; None for all
+    source: "Batch | None" = None  # the encoder's side
+    targets: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Tokenised texts. A text past the model's limit is several sequences: overlapping windows, in order."""
+
+    lengths: Ints  # per sequence, special tokens included
+    owners: Ints  # per sequence: the index of its text, rising
+    inputs: dict[str, Ints]  # per token, as in a Batch
+    places: Ints  # per token: its index in the unwindowed text, or -1 where another window stands for it
+    cut: int = 0  # texts shortened because the user asked
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "starts", offsets(self.lengths))
+
+    starts: Ints = field(init=False)
+
+    @property
+    def texts(self) -> int:
+        return int(self.owners[-1]) + 1 if len(self.owners) else 0
+
+    def sequences_of(self, texts: Ints) -> Ints:
+        first = np.searchsorted(self.owners, texts)
+        return spans(first, np.searchsorted(self.owners, texts, side="right") - first)
+
+    def tokens_of(self, sequences: Ints) -> Ints:
+        return spans(self.starts[sequences], self.lengths[sequences])
+
+    def batch(self, sequences: Ints) -> Batch:
+        tokens = self.tokens_of(sequences)
+        inputs = {name: values[tokens] for name, values in self.inputs.items()}
+        return Batch(Layout.packed(self.lengths[sequences], identities=sequences), inputs)
+
+
+def within_budget(sequences: Ints, lengths: Ints, budget: int) -> Iterator[Ints]:
+    """Runs of `sequences`, in order, of about equal size and at most `budget` tokens plus one sequence."""
+    if len(sequences):
+        total = int(lengths[sequences].sum())
+        parts = -(-total // budget)
+        part_of = offsets(lengths[sequences]) * parts // total
+        yield from np.split(sequences, np.flatnonzero(np.diff(part_of)) + 1)
