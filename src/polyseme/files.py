@@ -1,0 +1,88 @@
+"""Writing that never damages what was there before, and failures put in words that say what to do."""
+
+import errno
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from polyseme.errors import ModelError, OutputError
+
+_MENDS = {
+    errno.ENOSPC: "the disk is full. Free some space, or write to another disk",
+    errno.EDQUOT: "your disk quota is used up. Free some space, or write to another disk",
+    errno.EROFS: "the disk is read-only. Write somewhere else",
+    errno.EISDIR: "it is a folder. Give the name of a file",
+    **dict.fromkeys([errno.ENOTDIR, errno.EEXIST], "a file stands where a folder is needed. Choose another path"),
+    **dict.fromkeys(
+        [errno.EACCES, errno.EPERM],  # Windows reports a file that is open elsewhere in the same way
+        "permission is denied. Close it if a program such as Excel has it open, or write somewhere else",
+    ),
+}
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the system's refusal to write into an OutputError about `path`."""
+    try:
+        yield
+    except OSError as error:
+        mend = _MENDS.get(error.errno or 0, f"{error.strerror or error}. Check the disk, or write somewhere else")
+        raise OutputError(f"Cannot write {path}: {mend}.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write, which takes the place of `path` only once the block has succeeded."""
+    target = Path(os.path.realpath(path))  # a link stays a link
+    draft = target.parent / f".{target.stem[:40]}-{secrets.token_hex(4)}{path.suffix}"
+    try:
+        with writing(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()  # a refusal shows here, before some library wraps it in an error of its own
+            yield draft
+            flush(draft)
+            draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def flush(path: Path) -> None:
+    """Waits until the file is on the disk: a rename may otherwise survive a power cut that the content does not."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content of one of a model's files."""
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise ModelError(f"{path} is missing. Download or copy the model again.") from None
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror}. Check the file and its permissions.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path))
+    except ValueError as error:
+        raise damaged(path, error) from error
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(json_bytes(value))
+
+
+def json_bytes(value: Any) -> bytes:
+    # A lone surrogate, as in an undecodable file name, becomes the JSON escape that reads back as itself.
+    return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+
+
+def damaged(path: Path, reason: object) -> ModelError:
+    return ModelError(f"{path} is damaged ({reason}). Download or copy the model again.")
