@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from polyseme.errors import ModelError, OutputError
@@ -74,14 +74,26 @@ def read_json(path: Path) -> Any:
         raise damaged(path, error) from error
 
 
+def read_object(path: Path) -> dict[str, Any]:
+    """A JSON file of named settings."""
+    value = read_json(path)
+    if not isinstance(value, dict):
+        raise damaged(path, "it holds no JSON object")
+    return value
+
+
 def write_json(path: Path, value: Any) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False) + "\n"
     with replacing(path) as draft:
-        draft.write_bytes(json_bytes(value))
+        # A lone surrogate, as in an undecodable file name, becomes the JSON escape that reads back as itself.
+        draft.write_bytes(text.encode(errors="backslashreplace"))
 
 
-def json_bytes(value: Any) -> bytes:
-    # A lone surrogate, as in an undecodable file name, becomes the JSON escape that reads back as itself.
-    return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+def named_within(file: Path, name: object) -> Path:
+    """The path that one of a model's files refers to. Links are not resolved: the hub's cache is made of them."""
+    if not isinstance(name, str) or PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+        raise damaged(file, f"{name!r} is not a path inside its folder")
+    return file.parent / name
 
 
 def damaged(path: Path, reason: object) -> ModelError:

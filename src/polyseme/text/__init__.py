@@ -1,0 +1,1 @@
+"""From texts to packed token ids. Nothing here imports torch."""

@@ -1,0 +1,35 @@
+"""Which writing system the data uses."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+SAMPLE_TEXTS = 1000
+SAMPLE_CHARACTERS = 500  # of each
+
+
+def clean(text: str) -> str:
+    """Composed (macOS decomposes Hangul), and with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return unicodedata.normalize("NFC", text)
+
+
+def sample(texts: Sequence[str | tuple[str, ...]]) -> list[str]:
+    """The beginnings of texts spread evenly over the data, which may be sorted by language."""
+    count = min(len(texts), SAMPLE_TEXTS)
+    chosen = (texts[index * len(texts) // count] for index in range(count))
+    return [clean(side[:SAMPLE_CHARACTERS]) for text in chosen for side in ((text,) if isinstance(text, str) else text)]
+
+
+def non_latin_share(texts: Sequence[str | tuple[str, ...]]) -> float:
+    """The share of letters outside the Latin script; 0 where there are no letters."""
+    letters = Counter(filter(str.isalpha, "".join(sample(texts))))
+    return sum(count for letter, count in letters.items() if not _is_latin(letter)) / max(letters.total(), 1)
+
+
+def _is_latin(letter: str) -> bool:
+    plain = unicodedata.normalize("NFKD", letter)[0]  # full-width, bold and raised letters are Latin too
+    return unicodedata.name(plain, "").startswith("LATIN")

@@ -1,0 +1,46 @@
+"""The special tokens and segment ids that a tokenizer puts around one text or a pair."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import tokenizers
+
+from polyseme.packing import Ints, offsets, spans
+from polyseme.text.windows import SIDES, SPECIALS
+
+
+@dataclass(frozen=True)
+class Template:
+    """A single text and then a pair, each side one token long. `encode` stretches the sides to real ones."""
+
+    ids: Ints
+    segments: Ints
+    runs: Ints  # (2, 5) lengths, as `windows` describes them
+
+    @classmethod
+    def of(cls, backend: tokenizers.Tokenizer) -> Self:
+        probe = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, unk_token="a"))
+        probe.post_processor = backend.post_processor
+        single, pair = probe.encode("a"), probe.encode("a", "a")
+        only = single.special_tokens_mask.index(0)
+        first, second = (place for place, special in enumerate(pair.special_tokens_mask) if not special)
+        runs = [[only, 1, 0, 0, len(single) - only - 1], [first, 1, second - first - 1, 1, len(pair) - second - 1]]
+        return cls(np.array(single.ids + pair.ids), np.array(single.type_ids + pair.type_ids), np.array(runs))
+
+    def specials(self, paired: Ints) -> Ints:
+        """How many special tokens each text gets. `paired` is 0 or 1 per text."""
+        counts: Ints = self.runs[:, SPECIALS].sum(axis=1)
+        return counts[paired]
+
+    def fill(self, paired: Ints, tokens: Ints, starts: Ints, lengths: Ints) -> tuple[Ints, Ints, Ints]:
+        """Ids and segments per token, and runs per text, for sides that lie at (texts, 2) `starts` in `tokens`."""
+        runs = self.runs[paired]
+        runs[:, SIDES] = lengths
+        sources = offsets(self.runs.ravel()).reshape(self.runs.shape)[paired]
+        steps = np.zeros_like(runs)
+        steps[:, SPECIALS] = 1  # every token of a side takes the segment of the one that stands for it here
+        within = spans(np.zeros_like(runs).ravel(), runs.ravel())
+        segments = self.segments[np.repeat(sources, runs.ravel()) + within * np.repeat(steps, runs.ravel())]
+        sources[:, SIDES] = len(self.ids) + starts
+        return np.concatenate([self.ids, tokens])[np.repeat(sources, runs.ravel()) + within], segments, runs
