@@ -1,0 +1,93 @@
+"""How a sentence-transformers folder turns token states into one vector."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from polyseme.errors import ModelError
+from polyseme.files import damaged, named_within, read_bytes, read_json, read_object
+
+MODULES = "modules.json"
+MODEL_SETTINGS = "config_sentence_transformers.json"
+INPUT_SETTINGS = "sentence_bert_config.json"
+
+# Before version 6 each mode had a flag, and the vectors were joined in this order.
+FLAGS = {
+    "cls": "pooling_mode_cls_token",
+    "max": "pooling_mode_max_tokens",
+    "mean": "pooling_mode_mean_tokens",
+    "mean_sqrt_len_tokens": "pooling_mode_mean_sqrt_len_tokens",
+    "weightedmean": "pooling_mode_weightedmean_tokens",
+    "lasttoken": "pooling_mode_lasttoken",
+}
+STEPS = ["Transformer", "Pooling", "Normalize"]
+
+
+@dataclass(frozen=True)
+class Pooling:
+    modes: tuple[str, ...] = ("mean",)  # their vectors are joined in this order
+    normalize: bool = False
+    lower_case: bool = False
+
+
+def read_pooling(folder: Path) -> Pooling:
+    """Refuses a folder whose vectors we would get wrong."""
+    if not (folder / MODULES).exists():
+        return Pooling()
+    modules = _modules(folder)
+    for place, (kind, _) in enumerate(modules):
+        if [kind] != STEPS[place : place + 1]:
+            raise _unsupported(folder, f"a {kind} module")
+    if len(modules) < 2:
+        raise _unsupported(folder, "no Pooling module")
+    settings = _settings(folder / MODEL_SETTINGS)
+    prompt = settings.get("default_prompt_name")
+    if (settings.get("prompts") or {}).get(prompt):
+        raise _unsupported(folder, f"the default prompt {prompt!r}")
+    normalize = len(modules) == len(STEPS)
+    if normalize and set(_settings(modules[2][1] / "config.json").values()) - {"sentence_embedding", None}:
+        raise _unsupported(folder, "a Normalize module for something other than the sentence's vector")
+    lower_case = bool(_settings(folder / INPUT_SETTINGS).get("do_lower_case"))
+    return Pooling(_modes(folder, read_object(modules[1][1] / "config.json")), normalize, lower_case)
+
+
+def pooling_files(folder: Path) -> dict[str, bytes]:
+    """The files that describe the pooling, by their names relative to `folder`. No module's weights are among them."""
+    if not (folder / MODULES).exists():
+        return {}
+    files = [folder / name for name in (MODULES, MODEL_SETTINGS, INPUT_SETTINGS)]
+    files += [path / "config.json" for _, path in _modules(folder) if path != folder]
+    return {file.relative_to(folder).as_posix(): read_bytes(file) for file in files if file.is_file()}
+
+
+def _modules(folder: Path) -> list[tuple[str, Path]]:
+    """Each module's class and folder. A class from another package keeps its full name."""
+    file = folder / MODULES
+    try:
+        return [(_kind(module["type"]), named_within(file, module["path"])) for module in read_json(file)]
+    except (AttributeError, KeyError, TypeError) as error:
+        raise damaged(file, "each module needs a type and a path") from error
+
+
+def _kind(name: str) -> str:
+    return name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name
+
+
+def _modes(folder: Path, settings: dict[str, Any]) -> tuple[str, ...]:
+    named = settings.get("pooling_mode") or [mode for mode, flag in FLAGS.items() if settings.get(flag)] or "mean"
+    modes = tuple(map(str, named if isinstance(named, list) else [named]))
+    for mode in modes:
+        if mode not in FLAGS:
+            raise _unsupported(folder, f"the pooling mode {mode!r}")
+    return modes
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    return read_object(file) if file.exists() else {}
+
+
+def _unsupported(folder: Path, what: str) -> ModelError:
+    return ModelError(
+        f"{folder} has {what}, so Polyseme cannot reproduce its vectors. "
+        "Choose another model, or embed with sentence-transformers."
+    )
