@@ -1,0 +1,106 @@
+"""Splits text at a separator, and tells quotes that wrap a cell from quotes that are part of it.
+
+The csv module cannot be asked that: it either merges rows at a stray quote or stops there.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from statistics import mode
+
+from polyseme.data.grid import HEADER_DEPTH, count_names
+from polyseme.data.labels import is_number, is_usual_label
+from polyseme.data.table import Row
+
+FORMATS = {"\t": "tsv", ";": "csv", ",": "csv", "|": "csv"}
+_SAMPLE = 100_000
+_PUNCTUATION = re.compile(r"[,;](?= )|(?<=\d),(?=\d{3}(?!\d))")
+
+
+def find_separator(text: str, expected: Collection[str]) -> str | None:
+    """None for lines that are not a table, though they may be full of commas."""
+    sample = text[: text.find("\n", _SAMPLE) + 1 or None]
+    tables = {separator: _cells(sample, separator) for separator in FORMATS}
+    names = {
+        separator: max((count_names(cells, expected) for cells in rows[:HEADER_DEPTH]), default=0)
+        for separator, rows in tables.items()
+    }
+    if max(names.values()) > 1:
+        return max(names, key=names.__getitem__)
+    first, _, rest = sample.lstrip().partition("\n")
+    if not set(first) & set(FORMATS) and count_names([first], expected) and not rest.startswith("\n"):
+        return None
+    fitting = [separator for separator, rows in tables.items() if _separates(separator, sample, rows)]
+    return max(fitting, key=lambda separator: _regularity(tables[separator]), default=None)
+
+
+def split_rows(text: str, separator: str) -> list[Row]:
+    rows = list(_quoted_rows(text, separator))
+    lines = text.split("\n")
+    spans = [lines[row.line - 1 : row.line + _breaks(row)] for row in rows]
+    width = mode(len(row.cells) for row in rows)
+    seen = {cell for row in rows if not _breaks(row) for cell in row.cells if cell.strip()}
+    mended: list[Row] = []
+    stray = 0
+    for row, span in zip(rows, spans, strict=True):
+        if len(span) > 1 and _swallows_rows(row, span, separator, width, seen):
+            mended += [Row(line, part.split(separator)) for line, part in enumerate(span, row.line)]
+            stray += 1
+        else:
+            mended.append(row)
+            stray += any(cell.startswith('"') and cell.replace('"', '""') not in "\n".join(span) for cell in row.cells)
+    # Most tab-separated files know no quoting, and in those even a cell wholly in quotes keeps them.
+    if separator == "\t" and stray > text.count('""') + len(lines) - 1 - len(mended):
+        return [Row(line, part.split(separator)) for line, part in enumerate(lines, 1)]
+    return mended
+
+
+def split_lines(text: str, expected: Collection[str]) -> list[Row]:
+    """One cell a row. A spreadsheet quotes a single column as it does any other; a plain list of texts does not."""
+    rows = list(_quoted_rows(text, "\n"))
+    lines = text.split("\n")
+    stray = any('"' in lines[row.line - 1] and lines[row.line - 1] == row.cells[0] for row in rows)
+    if count_names(rows[0].cells, expected) or not (stray or any(map(_breaks, rows))):
+        return rows
+    return [Row(line, [part]) for line, part in enumerate(lines, 1)]
+
+
+def _quoted_rows(text: str, separator: str) -> Iterator[Row]:
+    """Quotes count only where they wrap a whole cell. The text must end in a line break."""
+    ends = re.escape(separator) + r"\n"
+    line, cells = 1, []
+    for match in re.finditer(rf'(?: *+"((?:[^"]++|"")*+)" *+|([^{ends}]*+))([{ends}])', text):
+        quoted, plain, end = match.groups()
+        cells.append(plain if quoted is None else quoted.replace('""', '"'))
+        if end == "\n":
+            row = Row(line, cells)
+            yield row
+            line, cells = line + 1 + _breaks(row), []
+
+
+def _swallows_rows(row: Row, span: list[str], separator: str, width: int, seen: set[str]) -> bool:
+    """Whether two stray quotes have joined lines that are each a full row."""
+    if any(line and line.count(separator) + 1 < width for line in span):
+        return False
+    # A text may well have a comma in each of its lines, but not the labels of other rows between them.
+    pieces = (piece for cell in row.cells if "\n" in cell for piece in cell.replace("\n", separator).split(separator))
+    return separator == "\t" or not seen.isdisjoint(pieces)
+
+
+def _breaks(row: Row) -> int:
+    return "".join(row.cells).count("\n")
+
+
+def _cells(text: str, separator: str) -> list[list[str]]:
+    return [row.cells for row in _quoted_rows(text, separator) if any(map(str.strip, row.cells))]
+
+
+def _separates(separator: str, sample: str, rows: list[list[str]]) -> bool:
+    unpunctuated = _cells(_PUNCTUATION.sub("", sample), separator)
+    labelled = [cells for cells in rows if len(cells) > 1 and (is_number(cells[-1]) or is_usual_label(cells[-1]))]
+    split = [cells for cells in unpunctuated if len(cells) > 1]
+    return len(split) > 0.7 * len(unpunctuated) or len(labelled) > max(1, 0.7 * len(rows))
+
+
+def _regularity(rows: list[list[str]]) -> float:
+    widths = [len(cells) for cells in rows]
+    return widths.count(mode(widths)) / len(widths)

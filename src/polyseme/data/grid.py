@@ -1,0 +1,101 @@
+"""Finds the table in rows of cells: its header, its width, and the rows that are not part of it."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from statistics import mode
+
+from polyseme.data.labels import fold, is_number
+from polyseme.data.names import is_known
+from polyseme.data.profiles import Profile, is_code, profiles
+from polyseme.data.table import Row, Skipped, Table, distinct_names
+
+HEADER_DEPTH = 20
+
+
+def tabulate(name: str, format: str, encoding: str | None, grid: Sequence[Row], expected: Collection[str]) -> Table:
+    """`expected` holds folded names that the user or the model gave to columns."""
+    rows = [row for row in grid if _filled(row)]
+    if not rows:
+        return Table(name, format, encoding, (), False, [], [], [])
+    skipped = [Skipped(row.line, "empty row") for row in grid if row.line < rows[-1].line and not _filled(row)]
+    top = _find_header(rows, expected)
+    header = [] if top is None else rows[top].cells
+    if top is not None:
+        skipped += [Skipped(row.line, "above the header") for row in rows[:top]]
+        rows = rows[top + 1 :]
+    width = _width(header, rows, format)
+    kept = []
+    for row in rows:
+        if _extent(row.cells) > width:
+            skipped.append(Skipped(row.line, f"more than {width} cells", malformed=True))
+        elif row.cells == header and width > 1:
+            skipped.append(Skipped(row.line, "the header again"))
+        else:
+            kept.append(row)
+    columns = distinct_names(_fitted(header, width)) if header or width > 1 else ("text",)
+    cells = [_fitted(row.cells, width) for row in kept]
+    return Table(name, format, encoding, columns, bool(header), cells, [row.line for row in kept], sorted(skipped))
+
+
+def count_names(cells: Sequence[str], expected: Collection[str]) -> int:
+    return len({cell for cell in cells if is_known(cell) or fold(cell) in expected})
+
+
+def _find_header(rows: Sequence[Row], expected: Collection[str]) -> int | None:
+    top = rows[:HEADER_DEPTH]
+    names = [count_names(row.cells, expected) for row in top]
+    if max(names) > 1:
+        return names.index(max(names))
+    if max(map(_filled, top)) == 1:
+        # In a list of texts, a lone word further down is a header only if an empty row sets it off from a title.
+        starts = [at for at, row in enumerate(top[:4]) if at == 0 or row.line > top[at - 1].line + 1]
+        spaced_out = len(starts) > 2
+        return next((at for at in starts[: 1 if spaced_out else 2] if names[at]), None)
+    usual = max(2, mode(map(_filled, rows)))
+    first = next((at for at, row in enumerate(top) if _filled(row) > usual / 2), 0)
+    if _heads(rows[first].cells, [row.cells for row in rows[first + 1 :]], named=names[first] > 0):
+        return first
+    # pandas leaves its index column unnamed, so a header may be as sparse as a title.
+    return first - 1 if first and names[first - 1] else None
+
+
+def _heads(cells: Sequence[str], body: Sequence[Sequence[str]], named: bool) -> bool:
+    """Whether a row differs from those below it as a header would."""
+    below = [row for row in body if row != cells]
+    columns = [(fold(cell), column) for cell, column in zip(cells, profiles(below, len(cells)), strict=True) if cell]
+    recurring = [cell for cell, column in columns if column.classes and cell in column.values]
+    if named and not any(map(is_known, recurring)):
+        return True
+    if recurring or any(is_number(cell) for cell, _ in columns):
+        return False
+    terse = all(len(cell.split()) <= 3 and not cell.endswith((".", "!")) for cell, _ in columns)
+    return any(_stands_out(cell, column, terse) for cell, column in columns)
+
+
+def _stands_out(cell: str, column: Profile, terse: bool) -> bool:
+    if column.mean(is_code) == 1:
+        return not is_code(cell)
+    return column.classes and (terse or min(column.values.values()) > 2)
+
+
+def _width(header: Sequence[str], rows: Sequence[Row], format: str) -> int:
+    extents = Counter(_extent(row.cells) for row in rows)
+    if format == "excel":
+        return max([_extent(header), *extents])
+    if header:
+        return max(_extent(header), min(len(header), max(extents, default=0)))
+    # A few long rows have a stray separator. Many, in a tab-separated file, have optional columns.
+    optional = [extent for extent, count in extents.items() if format == "tsv" and count >= max(10, len(rows) / 100)]
+    return max([min(mode(len(row.cells) for row in rows), max(extents)), *optional])
+
+
+def _filled(row: Row) -> int:
+    return sum(1 for cell in row.cells if cell.strip())
+
+
+def _extent(cells: Sequence[str]) -> int:
+    return next((end for end in range(len(cells), 0, -1) if cells[end - 1].strip()), 0)
+
+
+def _fitted(cells: list[str], width: int) -> list[str]:
+    return cells if len(cells) == width else cells[:width] + [""] * (width - len(cells))

@@ -1,0 +1,61 @@
+"""What a column holds, judged from a sample of its cells."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from polyseme.data.labels import fold, is_number
+
+_SAMPLE = 1000
+_CODE = re.compile(r"[!-~]*\d[!-~]*|https?://\S+|\S+@\S+\.\w+")
+_DATE = re.compile(r"\d{1,4}[-./년] ?\d{1,2}[-./월] ?\d{1,4}[.일]?(?:[ t][\d:.+ zapm오전후-]+)?")
+
+
+@dataclass(frozen=True)
+class Profile:
+    values: Counter[str]
+    """Folded, and without the blanks."""
+    filled: float
+    """The share of cells that are not blank."""
+
+    def mean(self, measure: Callable[[str], float]) -> float:
+        return sum(measure(value) * count for value, count in self.values.items()) / max(1, self.values.total())
+
+    @property
+    def words(self) -> float:
+        return self.mean(lambda value: value.count(" ") + 1)
+
+    @property
+    def short(self) -> bool:
+        return self.words <= 5 and self.mean(len) <= 40
+
+    @property
+    def numbers(self) -> bool:
+        return self.mean(is_number) > 0.9
+
+    @property
+    def dates(self) -> bool:
+        return self.mean(lambda value: bool(_DATE.fullmatch(value))) > 0.9
+
+    @property
+    def codes(self) -> bool:
+        """Numbers, dates, addresses, and tokens such as A-17."""
+        return self.dates or self.mean(is_code) > 0.6
+
+    @property
+    def classes(self) -> bool:
+        """Short values that come again and again."""
+        return self.short and not self.dates and 0 < len(self.values) <= 0.7 * self.values.total()
+
+
+def is_code(value: str) -> bool:
+    return bool(_CODE.fullmatch(value) or _DATE.fullmatch(value))
+
+
+def profiles(rows: Sequence[Sequence[str]], width: int) -> list[Profile]:
+    # From the whole file, since many are sorted by label.
+    sample = rows[:: 1 + len(rows) // _SAMPLE]
+    columns = ([fold(row[column]) for row in sample if column < len(row)] for column in range(width))
+    counts = (Counter(filter(None, cells)) for cells in columns)
+    return [Profile(values, values.total() / max(1, len(sample))) for values in counts]

@@ -1,0 +1,76 @@
+"""Writes rows in the format that a file's suffix names."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from io import BytesIO
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from polyseme.data.formulas import guarded
+from polyseme.data.table import distinct_names
+from polyseme.errors import OutputError
+from polyseme.files import replacing
+
+Rows: TypeAlias = Iterable[Sequence[str | float]]
+
+
+def check_output(path: str | PathLike[str]) -> None:
+    if Path(path).is_dir():
+        raise OutputError(f"{path} is a folder. Name a file, such as {Path(path) / 'predictions.csv'}.")
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise OutputError(f"Cannot tell what to write to {path}. End the name in one of {', '.join(_WRITERS)}.")
+
+
+def write_rows(path: str | PathLike[str], columns: Sequence[str], rows: Rows) -> None:
+    check_output(path)
+    try:
+        with replacing(Path(path)) as temporary:
+            _WRITERS[Path(path).suffix.lower()](temporary, distinct_names(columns), rows)
+    except _TooLargeError as error:
+        raise OutputError(f"{path}: {error}. Write a .csv or .jsonl file instead.") from None
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+def _write_delimited(path: Path, columns: Sequence[str], rows: Rows, separator: str) -> None:
+    # Without the byte-order mark, Excel assumes the system's code page and garbles Korean.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(
+            [guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([columns], rows)
+        )
+
+
+def _write_json_lines(path: Path, columns: Sequence[str], rows: Rows) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for row in rows:
+            print(json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False, default=float), file=file)
+
+
+def _write_workbook(path: Path, columns: Sequence[str], rows: Rows) -> None:
+    from xlsxwriter import Workbook
+
+    # Built in memory: xlsxwriter would hide a full disk behind an error of its own.
+    content = BytesIO()
+    with Workbook(content, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        for line, row in enumerate(chain([columns], rows)):
+            for column, cell in enumerate(row):
+                write = sheet.write_string if isinstance(cell, str) else sheet.write_number
+                if status := write(line, column, cell):
+                    limit = "32,767 characters in a cell" if status == -2 else "1,048,576 rows and 16,384 columns"
+                    raise _TooLargeError(f"row {line + 1:,} does not fit, since Excel holds at most {limit}")
+    path.write_bytes(content.getvalue())
+
+
+_WRITERS: dict[str, Callable[[Path, Sequence[str], Rows], None]] = {
+    ".csv": partial(_write_delimited, separator=","),
+    ".tsv": partial(_write_delimited, separator="\t"),
+    ".jsonl": _write_json_lines,
+    ".xlsx": _write_workbook,
+}
