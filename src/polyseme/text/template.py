@@ -12,7 +12,7 @@ from polyseme.text.windows import SIDES, SPECIALS
 
 @dataclass(frozen=True)
 class Template:
-    """A single text and then a pair, each side one token long. `encode` stretches the sides to real ones."""
+    """A single text and then a pair, each side one token long. `fill` puts real sides in place of these stand-ins."""
 
     ids: Ints
     segments: Ints
@@ -37,10 +37,9 @@ class Template:
         """Ids and segments per token, and runs per text, for sides that lie at (texts, 2) `starts` in `tokens`."""
         runs = self.runs[paired]
         runs[:, SIDES] = lengths
-        sources = offsets(self.runs.ravel()).reshape(self.runs.shape)[paired]
-        steps = np.zeros_like(runs)
-        steps[:, SPECIALS] = 1  # every token of a side takes the segment of the one that stands for it here
-        within = spans(np.zeros_like(runs).ravel(), runs.ravel())
-        segments = self.segments[np.repeat(sources, runs.ravel()) + within * np.repeat(steps, runs.ravel())]
+        sources = offsets(self.runs.ravel()).reshape(self.runs.shape)[paired]  # where each run lies in the template
+        places = spans(sources.ravel(), runs.ravel())
+        last_of_run = np.repeat(sources + self.runs[paired] - 1, runs.ravel())
+        segments = self.segments[np.minimum(places, last_of_run)]  # a whole side takes its stand-in's segment
         sources[:, SIDES] = len(self.ids) + starts
-        return np.concatenate([self.ids, tokens])[np.repeat(sources, runs.ravel()) + within], segments, runs
+        return np.concatenate([self.ids, tokens])[spans(sources.ravel(), runs.ravel())], segments, runs

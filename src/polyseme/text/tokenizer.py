@@ -51,8 +51,8 @@ class Tokenizer:
         if isinstance(self._backend.model, tokenizers.models.Unigram):  # a list: no gaps, and slow to copy
             ids = [self._backend.get_vocab_size(with_added_tokens=False) - 1, *self._backend.get_added_tokens_decoder()]
         else:
-            ids = self._backend.get_vocab().values()
-        return int(max(ids)) + 1
+            ids = list(self._backend.get_vocab().values())
+        return max(ids) + 1
 
     def encode(self, texts: Sequence[tuple[str, ...]], max_length: int | None = None) -> Encoded:
         """Each text is one string or a pair. It is cut to `max_length`, and windows cover what passes the limit."""
