@@ -1,0 +1,193 @@
+import errno
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import huggingface_hub as hub
+import pytest
+import torch
+from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled, RepositoryNotFoundError
+from safetensors import SafetensorError, safe_open
+
+from polyseme.checkpoint import source
+from polyseme.checkpoint.publishing import set_aside
+from polyseme.checkpoint.source import locate, read_tensors, write_tensors
+from polyseme.errors import ModelError, OutputError
+from polyseme.files import write_json
+
+COMMIT = "a" * 40
+READ = ["config.json", "model.safetensors", "tokenizer.json", "modules.json", "1_Pooling/config.json"]
+UNREAD = ["pytorch_model.bin", "tf_model.h5", "onnx/model.onnx", "onnx/config.json", "onnx/tokenizer.json"]
+
+
+@pytest.fixture(autouse=True)
+def remote(request, tmp_path, monkeypatch):
+    """The hub's real client and cache, with its three requests answered here."""
+    if request.node.get_closest_marker("checkpoints"):
+        return None
+    snapshot = tmp_path / "cache" / "models--owner--model" / "snapshots" / COMMIT
+    remote = SimpleNamespace(
+        snapshot=snapshot,
+        info=Mock(return_value=SimpleNamespace(sha=COMMIT)),
+        tree=Mock(return_value=[hub.RepoFile(path=name, size=2, oid="0") for name in READ + UNREAD]),
+        fetch=Mock(side_effect=lambda _, filename, **__: write_json(snapshot / filename, {})),
+    )
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(hub.HfApi, "repo_info", remote.info)
+    monkeypatch.setattr(hub.HfApi, "list_repo_tree", remote.tree)
+    monkeypatch.setattr("huggingface_hub._snapshot_download.hf_hub_download", remote.fetch)
+    return remote
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_only_what_we_read_is_downloaded_and_only_once(remote):
+    assert files_in(locate("owner/model")) == set(READ)
+    assert locate("owner/model") == remote.snapshot
+    assert (remote.info.call_count, remote.fetch.call_count) == (1, len(READ))
+
+
+@pytest.mark.parametrize("lost", READ)
+def test_a_download_that_broke_off_is_completed(lost):
+    (locate("owner/model") / lost).unlink()
+    assert files_in(locate("owner/model")) == set(READ)
+
+
+def test_a_snapshot_that_transformers_began_serves_offline_and_is_completed_online(remote):
+    for name in READ[:3]:
+        write_json(remote.snapshot / name, {})
+    (remote.snapshot.parents[1] / "refs").mkdir()
+    (remote.snapshot.parents[1] / "refs" / "main").write_text(COMMIT)
+    remote.info.side_effect = OfflineModeIsEnabled()
+    assert locate("owner/model") == remote.snapshot
+    remote.info.side_effect = None
+    assert files_in(locate("owner/model")) == set(READ)
+
+
+@pytest.mark.parametrize(
+    ("request_name", "error", "message"),
+    [
+        ("info", RepositoryNotFoundError("404", response=Mock()), "neither a folder nor a model"),
+        ("fetch", GatedRepoError("403", response=Mock()), "gated"),
+        ("info", OfflineModeIsEnabled(), "network"),
+        ("fetch", RuntimeError("connection lost"), "try again"),
+        ("fetch", OSError(errno.ENOSPC, "No space left on device"), "HF_HOME"),
+    ],
+)
+def test_hub_failures_say_what_to_do(remote, request_name, error, message):
+    getattr(remote, request_name).side_effect = error
+    with pytest.raises(ModelError, match=f"owner/model.*{message}"):
+        locate("owner/model")
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("./sentimnet", "no folder"),
+        (Path("sentimnet"), "no folder"),
+        ("감성", "no folder"),
+        ("a/b/c", "no folder"),
+        ("", "no config.json"),
+        ("empty", "no config.json"),
+        ("data.csv", "is a file"),
+        ("a long text " * 30, "Cannot open|no folder"),
+    ],
+)
+def test_local_mistakes_need_no_network(remote, tmp_path, monkeypatch, model, message):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "data.csv").touch()
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ModelError, match=message):
+        locate(model)
+    remote.info.assert_not_called()
+
+
+def test_a_folder_is_found_even_if_a_killed_save_had_set_it_aside(tmp_path):
+    folder = tmp_path / "감성 분석"
+    write_json(set_aside(folder) / "config.json", {})
+    assert locate(folder) == set_aside(folder)
+    write_json(folder / "config.json", {})
+    assert locate(str(folder)) == folder
+
+
+def test_tensors_round_trip_with_metadata_and_the_usual_permissions(tmp_path):
+    file, weight = tmp_path / "감성" / "model.safetensors", torch.arange(6.0, requires_grad=True).view(2, 3).T
+    write_tensors(file, {"weight": weight}, {"step": "4"})
+    assert torch.equal(read_tensors(file.parent)["weight"], weight)
+    with safe_open(file, "pt") as opened:
+        assert opened.metadata() == {"format": "pt", "step": "4"}
+    (tmp_path / "plain").touch()
+    assert file.stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory map")
+def test_tensors_are_mapped_and_independent_of_their_file(tmp_path):
+    file = tmp_path / "model.safetensors"
+    write_tensors(file, {"weight": torch.ones(4096)})
+    weight = read_tensors(tmp_path)["weight"]
+    mapped = [line.split()[0] for line in Path("/proc/self/maps").read_text().splitlines() if str(file) in line]
+    assert any(weight.data_ptr() in range(*(int(end, 16) for end in span.split("-"))) for span in mapped)
+    weight[0] = 5
+    assert read_tensors(tmp_path)["weight"][0] == 1
+    write_tensors(file, {"weight": torch.zeros(1)})
+    assert weight.sum() == 4100
+
+
+def test_shards(tmp_path):
+    index = tmp_path / "model.safetensors.index.json"
+    write_json(index, {"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}})
+    write_tensors(tmp_path / "one.safetensors", {"a": torch.ones(1)})
+    with pytest.raises(ModelError, match=r"two\.safetensors is missing"):
+        read_tensors(tmp_path)
+    write_tensors(tmp_path / "two.safetensors", {"b": torch.ones(1)})
+    assert read_tensors(tmp_path).keys() == {"a", "b"}
+    write_json(index, {"weight_map": {"a": f"../{tmp_path.name}/one.safetensors"}})
+    with pytest.raises(ModelError, match="inside its folder"):
+        read_tensors(tmp_path)
+
+
+@pytest.mark.parametrize("kept", [0, 20, -1])
+def test_truncated_weights(tmp_path, kept):
+    file = tmp_path / "model.safetensors"
+    write_tensors(file, {"weight": torch.ones(8)})
+    file.write_bytes(file.read_bytes()[:kept])
+    with pytest.raises(ModelError, match=r"model\.safetensors is damaged"):
+        read_tensors(tmp_path)
+
+
+def test_absent_or_pickled_weights(tmp_path):
+    with pytest.raises(ModelError, match=r"no model\.safetensors"):
+        read_tensors(tmp_path)
+    (tmp_path / "pytorch_model.bin").touch()
+    with pytest.raises(ModelError, match=r"only in pytorch_model\.bin"):
+        read_tensors(tmp_path)
+
+
+def test_a_write_that_the_system_cuts_short_keeps_the_earlier_weights(tmp_path):
+    resource = pytest.importorskip("resource")
+    file, limits = tmp_path / "model.safetensors", resource.getrlimit(resource.RLIMIT_FSIZE)
+    write_tensors(file, {"weight": torch.ones(1)})
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+    try:
+        with pytest.raises(OutputError, match=r"model\.safetensors"):
+            write_tensors(file, {"weight": torch.zeros(2**20)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert read_tensors(tmp_path)["weight"] == 1
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_a_full_disk(tmp_path, monkeypatch):
+    full = SafetensorError(f"Error while serializing: I/O error: No space left on device (os error {errno.ENOSPC})")
+    monkeypatch.setattr(source, "save_file", Mock(side_effect=full))
+    with pytest.raises(OutputError, match="disk is full"):
+        write_tensors(tmp_path / "model.safetensors", {})
+
+
+@pytest.mark.checkpoints
+def test_a_real_checkpoint():
+    tensors = read_tensors(locate("distilbert/distilbert-base-uncased"))
+    assert tensors["distilbert.embeddings.word_embeddings.weight"].shape == (30522, 768)
