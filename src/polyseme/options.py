@@ -31,12 +31,12 @@ class HardwareOptions(TypedDict, total=False):
     """CPU threads. By default, the cores that this process may use."""
 
 
-class InputOptions(ReadOptions, total=False):
+class LengthOptions(TypedDict, total=False):
     max_length: int
     """Cut each text to this many tokens. By default long texts are read whole, in windows."""
 
 
-class FinetuneOptions(InputOptions, HardwareOptions, total=False):
+class TrainingOptions(TypedDict, total=False):
     model: str
     """Hub name or folder to start from. By default, one that reads the data's script."""
     task: Task
@@ -55,6 +55,14 @@ class FinetuneOptions(InputOptions, HardwareOptions, total=False):
     """Replace a finished model in the output folder."""
 
 
+class InputOptions(ReadOptions, LengthOptions):
+    pass
+
+
+class FinetuneOptions(TrainingOptions, InputOptions, HardwareOptions):
+    pass
+
+
 _CHOICES = {"precision": get_args(Precision), "task": get_args(Task)}
 _COUNTS = {"threads": 1, "max_length": 1, "batch_size": 1, "seed": 0}  # the least of each
 _AMOUNTS = {"epochs", "lr", "minutes"}
@@ -70,6 +78,8 @@ def checked(given: Mapping[str, Any], declared: type) -> Any:
     for name, value in options.items():
         if wanted := _fault(name, value):
             raise OptionError(f"--{name.replace('_', '-')} must be {wanted}, not {value!r}.")
+        if name in _COUNTS or name in _AMOUNTS:  # NumPy's numbers would not go into JSON
+            options[name] = int(value) if name in _COUNTS else float(value)
     return options
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -78,14 +79,20 @@ class Encoded:
     places: Ints  # per token: its index in the unwindowed text, or -1 where another window stands for it
     cut: int = 0  # texts shortened because the user asked
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "starts", offsets(self.lengths))
-
-    starts: Ints = field(init=False)
+    @cached_property
+    def starts(self) -> Ints:
+        return offsets(self.lengths)
 
     @property
     def texts(self) -> int:
         return int(self.owners[-1]) + 1 if len(self.owners) else 0
+
+    def window_counts(self) -> Ints:
+        return np.bincount(self.owners)
+
+    def token_counts(self) -> Ints:
+        """Per text, counting once what its windows share."""
+        return np.bincount(np.repeat(self.owners, self.lengths)[self.places >= 0], minlength=self.texts)
 
     def sequences_of(self, texts: Ints) -> Ints:
         first = np.searchsorted(self.owners, texts)
@@ -98,6 +105,10 @@ class Encoded:
         tokens = self.tokens_of(sequences)
         inputs = {name: values[tokens] for name, values in self.inputs.items()}
         return Batch(Layout.packed(self.lengths[sequences], identities=sequences), inputs)
+
+    def batches(self, token_budget: int) -> Iterator[Batch]:
+        """Every sequence, in order: with no padding, sorting by length would gain nothing."""
+        return map(self.batch, within_budget(np.arange(len(self.lengths)), self.lengths, token_budget))
 
 
 def within_budget(sequences: Ints, lengths: Ints, budget: int) -> Iterator[Ints]:

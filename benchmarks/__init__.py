@@ -1,0 +1,1 @@
+"""Polyseme beside its peers. docs/performance.md has the method and the current figures."""

@@ -1,0 +1,1 @@
+"""Model folders: finding them, and their files to and from named tensors."""

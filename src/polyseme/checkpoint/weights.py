@@ -1,0 +1,83 @@
+"""A family's one table of weight names, read in both directions."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from polyseme.catalog.family import AnyOf, Family, Joined
+from polyseme.errors import ModelError
+
+_OLD_ENDINGS = {"LayerNorm.weight": "LayerNorm.gamma", "LayerNorm.bias": "LayerNorm.beta"}
+
+
+@dataclass(frozen=True)
+class WeightNames:
+    family: Family
+    head: str | None
+
+    def stored(self, parameter: str) -> list[list[str]]:
+        """For each part of our parameter, the names that it may be stored under, today's first."""
+        owner, path = parameter.split(".", 1)
+        table = self.family.backbone if owner == "backbone" else self.family.heads[str(self.head)]
+        layer = re.search(r"\d+", path)
+        key, ending = re.sub(r"\d+", "{i}", path), ""
+        if key not in table:  # then the row is for its module
+            key, dot, leaf = key.rpartition(".")
+            ending = dot + leaf
+        row = table[key]
+        parts = [[name] for name in row] if isinstance(row, Joined) else [row if isinstance(row, AnyOf) else [row]]
+        base = self.family.prefix
+        start = base if owner == "backbone" else ""
+        return [
+            _with_old_spellings([start + name.format(i=layer and layer[0], base=base) + ending for name in part])
+            for part in parts
+        ]
+
+
+def import_weights(
+    network: nn.Module, tensors: dict[str, Tensor], names: WeightNames, optional: Collection[str] = ()
+) -> list[str]:
+    """Moves tensors into the network, uncopied where they can be. Returns the optional parameters that were absent."""
+    state, absent = {}, []
+    for parameter, placeholder in network.named_parameters():
+        stored = names.stored(parameter)
+        parts = [_take(tensors, aliases) for aliases in stored]
+        if parameter in optional and all(part is None for part in parts):
+            absent.append(parameter)
+            state[parameter] = torch.zeros(placeholder.shape)
+            continue
+        shape = (len(placeholder) // len(parts), *placeholder.shape[1:])
+        fitting = [_fitting(part, aliases[0], shape) for part, aliases in zip(parts, stored, strict=True)]
+        state[parameter] = torch.cat(fitting) if len(fitting) > 1 else fitting[0]
+    network.load_state_dict(state, assign=True)
+    return absent
+
+
+def export_weights(weights: Mapping[str, Tensor], names: WeightNames) -> dict[str, Tensor]:
+    tensors = {}
+    for parameter, weight in weights.items():
+        stored = names.stored(parameter)
+        for aliases, part in zip(stored, weight.detach().cpu().chunk(len(stored)), strict=True):
+            tensors[aliases[0]] = part.clone() if len(stored) > 1 else part  # safetensors refuses shared memory
+    return tensors
+
+
+def _with_old_spellings(names: list[str]) -> list[str]:
+    return names + [name.replace(new, old) for name in names for new, old in _OLD_ENDINGS.items() if new in name]
+
+
+def _take(tensors: dict[str, Tensor], aliases: list[str]) -> Tensor | None:
+    return next(iter([tensors.pop(name) for name in aliases if name in tensors]), None)
+
+
+def _fitting(tensor: Tensor | None, name: str, shape: tuple[int, ...]) -> Tensor:
+    if tensor is None:
+        raise ModelError(f"the tensor {name} is missing")
+    if tensor.shape != shape:
+        raise ModelError(f"the tensor {name} has shape {list(tensor.shape)}, but config.json implies {list(shape)}")
+    if not tensor.dtype.is_floating_point or tensor.dtype.itemsize < 2:
+        raise ModelError(f"the tensor {name} is quantised ({tensor.dtype})")
+    return tensor.float()

@@ -1,0 +1,31 @@
+"""The command line's entry: runs a command, and turns whatever stops it into a short message and an exit code."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from polyseme.cli.commands import app
+from polyseme.errors import Error
+from polyseme.reports.terminal import say
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a CP949 console has no emoji
+    try:
+        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except (Error, CycloptsError) as error:
+        say(f"polyseme: {error}")
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:  # from stdout: `files` explains the others
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush would fail too
+        if isinstance(error, BrokenPipeError):
+            sys.exit(141)
+        say(f"polyseme: {error.strerror}: {error.filename or 'the results cannot be written'}. Check the disk.")
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The operations that a block is made of. Only this package knows hardware and precision."""

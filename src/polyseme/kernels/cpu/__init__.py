@@ -1,0 +1,1 @@
+"""The tuned CPU kernel set: library matrix multiplies, with everything between them compiled by numba."""

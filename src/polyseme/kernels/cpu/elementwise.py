@@ -1,0 +1,113 @@
+"""Dropout and GELU, each in one pass over memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from polyseme.kernels import noise
+from polyseme.kernels.cpu.launch import Array, Kernel, Lanes, compiled, most_parts, share
+from polyseme.kernels.cpu.vectors import LANES, absolute, count_from, load, nearest, power_of_two, store, where
+
+_draw = compiled(noise.draw)
+_NO_KEYS = np.zeros(1, np.uint32)
+
+
+def mask_of(drop: noise.Drop | None) -> tuple[Array, int, float]:
+    """Keys, threshold and gain, as kernels take them. A threshold of 0 drops nothing, and its keys are not read."""
+    if drop is None:
+        return _NO_KEYS, 0, 1.0
+    return np.append(drop.keys, [0] * LANES).astype(np.uint32), drop.threshold, drop.gain  # room to load past the end
+
+
+@compiled
+def kept(keys: Lanes, channels: Lanes, threshold: int, gain: float) -> Lanes:
+    return where(_draw(keys, channels) < threshold, 0, gain)
+
+
+@compiled
+def dropped(x: Lanes, row: int, column: int, keys: Array, threshold: int, gain: float) -> Lanes:
+    return x * kept(keys[row], count_from(column), threshold, gain) if threshold else x
+
+
+@compiled
+def exp(x: Lanes) -> Lanes:
+    """For x <= 0. It levels off near 1e-22, so that later products never become slow subnormal numbers."""
+    x = where(x < -50, -50, x)
+    whole = nearest(x * math.log2(math.e))
+    rest = x - whole * math.log(2)  # within ln(2) / 2, where seven terms of the series reach fp32's precision
+    series = 1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest * (1 / 120 + rest * (1 / 720))))))
+    return series * power_of_two(whole)
+
+
+@compiled
+def add_to(array: Array, index: Any, amount: Lanes) -> None:
+    store(array, index, load(array, index) + amount)
+
+
+def partial_sums(width: int) -> Tensor:
+    """A row for each thread to add into."""
+    return torch.zeros(most_parts(), width)
+
+
+@Kernel
+def _drop(part: int, parts: int, x: Array, output: Array, keys: Array, threshold: int, gain: float) -> None:
+    for row in share(len(x), part, parts):
+        for column in range(0, x.shape[1], LANES):
+            store(output, (row, column), dropped(load(x, (row, column)), row, column, keys, threshold, gain))
+
+
+class Dropout(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, drop: noise.Drop) -> Tensor:
+        context.drop = drop
+        x = x.contiguous()
+        _drop(x, output := torch.empty_like(x), *mask_of(drop))
+        return output
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return Dropout.apply(gradient, context.drop), None
+
+
+@Kernel
+def _gelu(part: int, parts: int, hidden: Array, bias: Array, slope: Array) -> None:
+    for row in share(len(hidden), part, parts):
+        for column in range(0, hidden.shape[1], LANES):
+            x = load(hidden, (row, column)) + load(bias, column)
+            # The normal distribution's tail to 7.5e-8: Abramowitz and Stegun, formula 26.2.17.
+            density = exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
+            t = 1 / (1 + 0.2316419 * absolute(x))
+            tail = t * (0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+            below = where(x < 0, tail * density, 1 - tail * density)
+            store(hidden, (row, column), x * below)
+            if len(slope):
+                store(slope, (row, column), below + x * density)
+
+
+@Kernel
+def _gelu_backward(part: int, parts: int, gradient: Array, slope: Array, bias_sums: Array) -> None:
+    for row in share(len(gradient), part, parts):
+        for column in range(0, gradient.shape[1], LANES):
+            scaled = load(gradient, (row, column)) * load(slope, (row, column))
+            store(gradient, (row, column), scaled)
+            add_to(bias_sums, (part, column), scaled)
+
+
+class BiasedGelu(torch.autograd.Function):
+    """Overwrites its input and its incoming gradient, so it belongs between two multiplies that own them."""
+
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, bias: Tensor, training: bool) -> Tensor:
+        slope = torch.empty_like(hidden if training else hidden[:0])
+        _gelu(hidden, bias, slope)
+        context.mark_dirty(hidden)
+        context.save_for_backward(slope)
+        return hidden
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+        _gelu_backward(gradient, *context.saved_tensors, bias_sums := partial_sums(gradient.shape[1]))
+        return gradient, bias_sums.sum(0), None

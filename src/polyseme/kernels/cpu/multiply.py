@@ -1,0 +1,72 @@
+"""Matrix multiplies, each through the routine that is fastest for its precision, its size and this CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from polyseme.kernels.derived import Derived
+
+_FEW_ROWS = 96  # up to here, repacking the weight in every call is much of a BLAS multiply's time
+
+
+class Multiplier:
+    """`onednn` says that oneDNN beats torch's BLAS at every size. In bf16 both are oneDNN underneath."""
+
+    def __init__(self, dtype: torch.dtype, onednn: bool) -> None:
+        self.onednn = onednn
+        self.can_pack = _can_pack(dtype)
+        self.cast = Derived(lambda weight: weight.to(dtype))
+        self.packed = Derived(lambda weight: torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), None))
+
+    def round_rows(self, rows: int) -> int:
+        """oneDNN compiles and keeps a routine for each shape, so it should meet few of them."""
+        multiple = 1 if not self.onednn or rows <= 32 else 8 if rows <= 256 else 32
+        return -(-rows // multiple) * multiple
+
+    def infer(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        bias = None if bias is None else self.cast(bias)
+        if self.can_pack and (self.onednn or len(x) <= _FEW_ROWS):
+            return _onednn_linear(x, self.packed(weight), bias)
+        return functional.linear(x, self.cast(weight), bias)
+
+    def linear(self, x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+        """`x @ matrix.T + bias` for a matrix that changes with every step, so that packing it would not pay."""
+        if self.onednn and x.dtype == torch.float32:
+            return _onednn_linear(x, matrix, bias)
+        return functional.linear(x, matrix, bias)
+
+
+class Project(torch.autograd.Function):
+    """A linear layer whose fp32 master weight gets its gradient straight from the multiply."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None, multiplier: Multiplier) -> Tensor:
+        matrix = multiplier.cast(weight)
+        context.multiplier = multiplier
+        context.save_for_backward(x, matrix)
+        return multiplier.linear(x, matrix, None if bias is None else multiplier.cast(bias))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        (x, matrix), linear = context.saved_tensors, context.multiplier.linear
+        wants_x, wants_weight, wants_bias, _ = context.needs_input_grad
+        return (
+            linear(gradient, matrix.T) if wants_x else None,
+            linear(gradient.T, x.T) if wants_weight else None,
+            gradient.sum(0) if wants_bias else None,
+            None,
+        )
+
+
+def _can_pack(dtype: torch.dtype) -> bool:
+    if not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+        return False
+    if torch.cpu.get_capabilities()["architecture"] != "x86_64":
+        return False
+    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _onednn_linear(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, matrix, bias, "none", [], "")  # type: ignore[no-any-return]

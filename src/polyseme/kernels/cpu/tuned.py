@@ -1,0 +1,85 @@
+"""The CPU kernel set. Each operation takes its fast form where that applies, and its plain twin's elsewhere."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from polyseme.kernels.cpu import adam
+from polyseme.kernels.cpu.attention import Attend
+from polyseme.kernels.cpu.elementwise import BiasedGelu, Dropout, partial_sums
+from polyseme.kernels.cpu.multiply import Multiplier, Project
+from polyseme.kernels.cpu.norm import AddNorm
+from polyseme.kernels.cpu.vectors import LANES
+from polyseme.kernels.noise import Drop
+from polyseme.kernels.plain import AdamStep, Kernels, Norm, Scores
+from polyseme.packing import Layout
+from polyseme.spec import Activation
+
+
+class CpuKernels(Kernels):
+    inference_tokens = 1536  # the widest activation of a base model still fits the last cache
+    training_tokens = 2048
+
+    def __init__(self, dtype: torch.dtype = torch.float32, onednn: bool = False) -> None:
+        super().__init__("cpu", dtype)
+        self.multiplier = Multiplier(dtype, onednn)
+
+    def round_rows(self, rows: int) -> int:
+        return self.multiplier.round_rows(rows)
+
+    def forget(self) -> None:
+        self.multiplier.cast.clear()
+        self.multiplier.packed.clear()
+
+    def project(self, x: Tensor, linear: nn.Linear) -> Tensor:
+        return self._multiply(x, linear.weight, linear.bias)
+
+    def _multiply(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if torch.is_grad_enabled():
+            return _apply(Project, x, weight, bias, self.multiplier)
+        return self.multiplier.infer(x, weight, bias)
+
+    def feed_forward(
+        self, x: Tensor, up: nn.Linear, down: nn.Linear, activation: Activation, drop: Drop | None
+    ) -> Tensor:
+        if activation != "gelu" or up.bias is None or up.out_features != down.in_features or up.out_features % LANES:
+            return super().feed_forward(x, up, down, activation, drop)
+        hidden = _apply(BiasedGelu, self._multiply(x, up.weight, None), up.bias, torch.is_grad_enabled())
+        return self.project(self.drop(hidden, drop), down)
+
+    def add_norm(self, stream: Tensor, branch: Tensor | None, norm: Norm | None, drop: Drop | None = None) -> Tensor:
+        if branch is None or not isinstance(norm, nn.LayerNorm) or stream.shape[1] % LANES:
+            return super().add_norm(stream, branch, norm, drop)
+        return _apply(AddNorm, stream, branch, norm.weight, norm.bias, norm.eps, drop, torch.is_grad_enabled())
+
+    def drop(self, x: Tensor, drop: Drop | None) -> Tensor:
+        return super().drop(x, drop) if drop is None or x.shape[1] % LANES else _apply(Dropout, x, drop)
+
+    def attend(
+        self, query: Tensor, key_value: Tensor, queries: Layout, keys: Layout, scores: Scores, drop: Drop | None
+    ) -> Tensor:
+        if scores.causal or scores.bias or query.shape[1] % (scores.heads * LANES):
+            return super().attend(query, key_value, queries, keys, scores, drop)
+        return _apply(Attend, query, key_value, queries, keys, scores, drop)
+
+    def squared_norm(self, gradient: Tensor) -> Tensor:
+        if gradient.numel() % LANES:
+            return super().squared_norm(gradient)
+        adam.add_squares(gradient.reshape(-1), sums := partial_sums(LANES).double())
+        return sums.sum().float()
+
+    def adam(self, weight: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:
+        if weight.numel() % LANES:
+            return super().adam(weight, gradient, mean, variance, step)
+        copy = self.multiplier.cast.held(weight) if self.dtype == torch.bfloat16 else None
+        flat_copy = torch.empty(0, dtype=torch.bfloat16) if copy is None else copy.view(-1)
+        adam.update(weight.view(-1), gradient.reshape(-1), mean.view(-1), variance.view(-1), flat_copy, *step)
+        torch.autograd.graph.increment_version(weight)  # torch has not seen the write
+        if copy is not None:
+            self.multiplier.cast.keep(weight, copy)
+        return None
+
+
+def _apply(function: type[torch.autograd.Function], *arguments: Any) -> Tensor:
+    return function.apply(*arguments)  # type: ignore[no-any-return]

@@ -1,0 +1,75 @@
+"""The choice of device, precision and kernel set."""
+
+import ctypes
+import os
+import platform
+from typing import Unpack
+
+import torch
+
+from polyseme.errors import OptionError
+from polyseme.kernels.cpu.tuned import CpuKernels
+from polyseme.kernels.int8 import Int8Kernels, multiplies_exactly
+from polyseme.kernels.plain import Kernels
+from polyseme.kernels.threads import use_threads
+from polyseme.options import HardwareOptions, Precision
+from polyseme.reports.terminal import say
+
+# The values of ONEDNN_MAX_CPU_ISA that rule each ability out.
+_BEFORE_AVX512 = {"SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2"}
+_BEFORE_VNNI = {"SSE41", "AVX", "AVX2", "AVX512_CORE"}
+_BEFORE_BF16 = _BEFORE_AVX512 | {"AVX512_CORE", "AVX512_CORE_VNNI"}
+
+
+def choose_kernels(**options: Unpack[HardwareOptions]) -> Kernels:
+    use_threads(options.get("threads"))
+    device, wanted = _device(options.get("device", "auto")), options.get("precision", "auto")
+    kernels = _cpu_kernels(wanted) if device.type == "cpu" else _accelerator_kernels(device, wanted)
+    if wanted not in ("auto", kernels.precision):
+        say(f"This {device.type.upper()} has no fast {wanted} here, so the model runs in {kernels.precision}.")
+    return kernels
+
+
+def _device(name: str) -> torch.device:
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    name = {"auto": present[0], "cuda": "cuda:0"}.get(str(name), str(name))
+    if name not in present:
+        raise OptionError(f"There is no device {name!r} on this machine. Pass --device {' or '.join(present)}.")
+    return torch.device(name)
+
+
+def _accelerator_kernels(device: torch.device, wanted: Precision) -> Kernels:
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return Kernels(device, torch.bfloat16 if native and wanted != "fp32" else torch.float32)
+
+
+def _cpu_kernels(wanted: Precision) -> Kernels:
+    _keep_freed_memory()
+    if wanted == "int8" and _onednn_uses("avx512_vnni", _BEFORE_VNNI) and multiplies_exactly():
+        return Int8Kernels()
+    if wanted in ("auto", "bf16") and has_native_bf16():
+        return CpuKernels(torch.bfloat16, onednn=True)
+    # MKL, torch's BLAS, leaves AVX-512 unused on AMD. Elsewhere it is level with oneDNN or ahead.
+    is_amd = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    return CpuKernels(torch.float32, onednn=is_amd and _onednn_uses("avx512_f", _BEFORE_AVX512))
+
+
+def has_native_bf16() -> bool:
+    x86 = _onednn_uses("avx512_bf16", _BEFORE_BF16)
+    return x86 or (_onednn_uses("bf16", set()) and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported()))
+
+
+def _onednn_uses(capability: str, too_old: set[str]) -> bool:
+    cap = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
+    enabled = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return bool(enabled and torch.cpu.get_capabilities().get(capability) and cap.upper() not in too_old)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, and faulting them in again would cost a fifth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 1 << 27)
+        libc.mallopt(trim_threshold, (1 << 31) - 1)

@@ -1,0 +1,58 @@
+"""Notes and progress, on stderr."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_LOG_SECONDS = 30
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a user's text can neither drive the terminal nor break a line."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"
+
+
+@contextmanager
+def progress(verb: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yields `show(done, detail)`. A terminal gets a bar; a log gets a line now and then. Quick work gets neither."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    columns = TextColumn(verb), BarColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
+    task = bar.add_task("", total=total)
+    due, first = 0.0, None
+
+    def show(done: int, detail: str) -> None:
+        nonlocal due, first
+        now = time.monotonic()
+        first = first or (now, done)  # the first stretch may include compiling, so the pace is taken after it
+        if now < max(due, first[0] + 2):
+            return
+        left = duration((now - first[0]) * (total - done) / max(1, done - first[1]))
+        status = ", ".join(filter(None, [f"{done:,} of {total:,}", detail, f"{left} left"]))
+        if sys.stderr.isatty():
+            bar.start()
+            bar.update(task, completed=done, description=status, refresh=True)
+            due = now + 0.2
+        else:
+            say(f"{verb}: {status}")
+            due = now + _LOG_SECONDS
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,1 @@
+"""From a network and tokenised texts to answers and their scores."""

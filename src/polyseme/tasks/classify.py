@@ -1,0 +1,47 @@
+"""One class per text or pair."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from polyseme.data.labels import label_key
+from polyseme.kernels.plain import Kernels
+from polyseme.layers.run import Run
+from polyseme.networks.network import Network
+from polyseme.packing import Encoded, Floats, Ints
+
+
+@torch.no_grad()
+def probabilities(network: Network, kernels: Kernels, texts: Encoded) -> Floats:
+    """(texts, labels). A long text's logits are the mean of its windows'."""
+    batches = texts.batches(kernels.inference_tokens)
+    logits = torch.cat([network(batch, Run(kernels)) for batch in batches]).cpu()
+    owners = torch.from_numpy(texts.owners)
+    sums = torch.zeros(texts.texts, logits.shape[1]).index_add_(0, owners, logits)
+    return (sums / owners.bincount()[:, None]).softmax(1).numpy()
+
+
+def class_indices(labels: Sequence[str], known: Sequence[str]) -> Ints:
+    """Matched by name. A label that is not known gets an index past the known ones."""
+    index = {label_key(label): place for place, label in enumerate(known)}
+    count, keys = len(known), {label: label_key(label) for label in dict.fromkeys(labels)}
+    for key in keys.values():
+        if key not in index:
+            index[key], count = count, count + 1
+    return np.array([index[keys[label]] for label in labels], dtype=np.int64)
+
+
+def class_scores(true: Ints, predicted: Ints) -> dict[str, float]:
+    """Accuracy, macro F1 and Matthews' correlation, from counts per class rather than a square of them."""
+    size, rows = max(true.max(), predicted.max()) + 1, len(true)
+    actual, claimed, right = (
+        np.bincount(each, minlength=size) / rows for each in (true, predicted, true[true == predicted])
+    )
+    seen = actual + claimed > 0
+    spread = np.sqrt((1 - actual @ actual) * (1 - claimed @ claimed))
+    return {
+        "accuracy": float(np.mean(true == predicted)),
+        "f1": float(np.mean(2 * right[seen] / (actual + claimed)[seen])),
+        "mcc": float((right.sum() - actual @ claimed) / spread) if spread else 0.0,
+    }

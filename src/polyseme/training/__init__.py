@@ -1,0 +1,1 @@
+"""One loop for every objective. It knows no family and no task."""

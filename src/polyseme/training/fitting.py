@@ -1,0 +1,113 @@
+"""A schedule from start to end: validation, the best state, progress, and stopping safely."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from polyseme.reports.terminal import progress, say
+from polyseme.training.snapshots import Snapshots
+from polyseme.training.trainer import Trainer
+
+_FIRST_SNAPSHOT = 3.0  # seconds into the run, and the least between two
+_SNAPSHOT_SHARE = 0.02  # of the run's time
+
+
+class Check(NamedTuple):
+    merit: float  # higher is better; NaN if the model's output is not finite
+    scores: dict[str, float]
+
+
+@dataclass
+class Course:
+    """How far a run has come."""
+
+    step: int = 0
+    best_step: int = 0  # 0 until a check has passed
+    best_merit: float = -math.inf
+    best_scores: dict[str, float] = field(default_factory=dict)
+    diverged: bool = False
+
+
+class Fitting:
+    """`notes` go into every snapshot, for whoever resumes."""
+
+    def __init__(
+        self, trainer: Trainer, check: Callable[[], Check], snapshots: Snapshots, notes: dict[str, Any]
+    ) -> None:
+        self.trainer, self.check, self.snapshots, self.notes = trainer, check, snapshots, notes
+        self.course = Course()
+        self.best: dict[str, Tensor] = {}
+
+    def resume(self, course: Course) -> None:
+        self.course, self.trainer.step = course, course.step
+        if course.best_step:
+            self._keep_best()  # makes room for the stored ones
+        self.snapshots.read_into(self._tensors())
+        say(f"Resuming at step {course.step:,} of {self.trainer.schedule.steps:,}.")
+
+    def run(self) -> Course:
+        """Leaves the best weights in place."""
+        course, schedule = self.course, self.trainer.schedule
+        snapshot_due, recent = time.monotonic() + _FIRST_SNAPSHOT, None
+        with _deferred_interrupt() as interrupted, progress("Training", schedule.steps) as show:
+            while course.step < schedule.steps and not course.diverged:
+                loss = self.trainer.advance()
+                course.step, course.diverged = self.trainer.step, math.isnan(loss)
+                if course.diverged or schedule.is_check(course.step):
+                    self._validate()
+                recent = loss if recent is None else 0.95 * recent + 0.05 * loss
+                show(course.step, f"loss {recent:.3f}")
+                if interrupted.is_set() or time.monotonic() > snapshot_due:
+                    snapshot_due = self._snapshot()
+                if interrupted.is_set():
+                    say(f"Stopped after step {course.step:,}. The same command goes on from there.")
+                    raise KeyboardInterrupt
+        for name, weight in self.best.items():
+            self.trainer.weights[name].detach().copy_(weight)
+        return course
+
+    def _validate(self) -> None:
+        course, (merit, scores) = self.course, self.check()
+        if merit >= course.best_merit:  # in a tie, the later state has learned more
+            course.best_step, course.best_merit, course.best_scores = course.step, merit, scores
+            self._keep_best()
+
+    def _keep_best(self) -> None:
+        for name, weight in self.trainer.weights.items():
+            self.best[name] = weight.detach().to("cpu", copy=True)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return self.trainer.state() | {f"best/{name}": weight for name, weight in self.best.items()}
+
+    def _snapshot(self) -> float:
+        """Returns when the next is due."""
+        began = time.monotonic()
+        self.snapshots.write(self.notes | {"course": vars(self.course)}, self._tensors())
+        return time.monotonic() + max(_FIRST_SNAPSHOT, (time.monotonic() - began) / _SNAPSHOT_SHARE)
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C waits for the step's end, where the state is whole. A second one does not."""
+    interrupted = threading.Event()
+    is_ours = threading.current_thread() is threading.main_thread()
+    if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield interrupted
+        return
+
+    def defer(*_: Any) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,0 +1,66 @@
+"""An unfinished run on disk, so that the same command goes on where it stopped."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from polyseme.checkpoint.source import write_tensors
+from polyseme.errors import OutputError
+from polyseme.files import writing
+from polyseme.reports.terminal import say
+
+
+class Snapshots:
+    """One file, replaced whole: tensors, and in its header the plan and how far it has come."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def write(self, notes: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        write_tensors(self.path, tensors, {"notes": json.dumps(notes)})
+
+    def notes(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        try:
+            with safe_open(self.path, "pt") as file:
+                return dict(json.loads(file.metadata()["notes"]))
+        except (SafetensorError, KeyError, ValueError):
+            say(f"{self.path} is damaged, so the run starts again.")
+            return None
+
+    def read_into(self, tensors: Mapping[str, Tensor]) -> None:
+        with safe_open(self.path, "pt") as file:
+            for name, tensor in tensors.items():
+                tensor.detach().copy_(file.get_tensor(name))
+
+
+@contextmanager
+def snapshots_for(out: Path, fingerprint: str) -> Iterator[Snapshots]:
+    """Each set of data and options has its own, so a mistyped command loses nothing. All go once a run succeeds."""
+    target = out.resolve()
+    folder = target.parent / f".{target.name}.unfinished"
+    lock = FileLock(folder / "lock")
+    with writing(out):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise OutputError(f"Another run is training into {out}. Wait for it, or choose another folder.") from None
+        for draft in folder.glob(".*"):  # half-written when a process was killed
+            draft.unlink()
+    finished = False
+    try:
+        yield Snapshots(folder / f"{fingerprint}.safetensors")
+        finished = True
+    finally:
+        lock.release()
+        if finished or not any(folder.glob("*.safetensors")):
+            shutil.rmtree(folder, ignore_errors=True)

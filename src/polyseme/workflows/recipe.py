@@ -1,0 +1,62 @@
+"""The schedule for a run that nobody tunes: from the size of the data and of the model, or from a time limit."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from polyseme.kernels.plain import Kernels
+from polyseme.options import FinetuneOptions
+from polyseme.spec import StackSpec
+from polyseme.training.objective import Objective
+from polyseme.training.schedule import Schedule
+from polyseme.training.trainer import Trainer
+
+LEAST_STEPS = 60  # fewer leave a new head predicting one class
+STEPS_PER_CLASS = 12
+MOST_CHECKS = 4
+MOST_STRETCH = 3  # spare minutes lengthen the usual schedule by up to this factor; more would only overfit
+_SAVING_SECONDS_PER_WEIGHT = 5e-8
+_TIMED_STEPS = 12
+_MARGIN = 0.96  # the rest goes to snapshots and to a machine whose speed drifts
+
+
+def usual_schedule(rows: int, classes: int, stack: StackSpec, options: FinetuneOptions) -> Schedule:
+    batch_size = min(rows, options.get("batch_size", 32 if rows >= 2000 else 16 if rows >= 200 else 8))
+    if "epochs" in options:
+        steps = math.ceil(options["epochs"] * rows / batch_size)
+    else:
+        epochs = 1 if rows >= 50_000 else 2 if rows >= 5000 else 3
+        floor = max(LEAST_STEPS, min(STEPS_PER_CLASS * classes, 10 * rows // batch_size))
+        steps = max(math.ceil(epochs * rows / batch_size), floor)
+    # Adam moves every weight by about the rate, so a wider or deeper network moves farther with the same one.
+    lr = 5e-5 * (768 / max(stack.width, 128)) ** 1.5 * min(1, 12 / stack.layers) * min(1, batch_size / 32) ** 0.5
+    return Schedule(steps, batch_size, options.get("lr", lr), options.get("seed", 0), MOST_CHECKS)
+
+
+def gentler(collapsed: Schedule, options: FinetuneOptions) -> Schedule:
+    """For a second attempt: another seed, and twice the steps at half the rate where the user has not set those."""
+    steps = collapsed.steps * (1 if "epochs" in options else 2)
+    return replace(collapsed, steps=steps, lr=options.get("lr", collapsed.lr / 2), seed=collapsed.seed + 1)
+
+
+def affordable_steps(
+    usual: Schedule, objective: Objective, kernels: Kernels, checked_rows: int, deadline: float
+) -> int:
+    """The steps that fit before the deadline, beside the checks and saving, going by a few at a rate of 0."""
+
+    def tokens(steps: int) -> int:
+        examples = np.concatenate([usual.examples(step, objective.examples) for step in range(1, 1 + steps)])
+        return sum(batch.layout.rows for batch in objective.batches(examples, kernels.training_tokens))
+
+    trainer = Trainer(objective, replace(usual, steps=1 + _TIMED_STEPS, lr=0.0), kernels)
+    trainer.advance()  # compiles the kernels and touches the memory
+    began, timed = time.monotonic(), 0
+    while timed < _TIMED_STEPS and (not timed or time.monotonic() - began < (deadline - began) / 50):
+        trainer.advance()
+        timed += 1
+    step_seconds = (time.monotonic() - began) / tokens(timed) * tokens(100) / 100
+    saving = _SAVING_SECONDS_PER_WEIGHT * sum(weight.numel() for weight in objective.parameters())
+    checks = usual.checks * checked_rows / usual.batch_size / 3  # in steps: a check has no backward pass
+    return max(1, math.floor(_MARGIN * (deadline - time.monotonic() - saving) / step_seconds - checks))

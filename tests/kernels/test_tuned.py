@@ -1,0 +1,128 @@
+"""Each fast kernel against its plain twin in fp32, outputs and gradients."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from polyseme.kernels.cpu.tuned import CpuKernels
+from polyseme.kernels.noise import Noise
+from polyseme.kernels.plain import AdamStep, Kernels, Scores
+from polyseme.packing import Layout, offsets
+from tests.support import assert_close
+
+KERNEL_SETS = {
+    "fp32": (CpuKernels(), 1e-5),
+    "fp32-onednn": (CpuKernels(onednn=True), 1e-5),
+    "bf16": (CpuKernels(torch.bfloat16, onednn=True), 3e-2),
+}
+every_set = pytest.mark.parametrize(("kernels", "tolerance"), KERNEL_SETS.values(), ids=KERNEL_SETS)
+
+
+def drop_for(layout, rate):
+    return Noise(seed=1, step=2).drop(rate, layout, "site") if rate else None
+
+
+def assert_twins(kernels, tolerance, operation, shapes, *modules):
+    generator = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(shape, generator=generator).bfloat16() for shape in shapes]
+    parameters = [parameter for module in modules for parameter in module.parameters()]
+    for parameter in parameters:
+        parameter.data = torch.randn(parameter.shape, generator=generator) * 0.3
+    results = []
+    for each in (kernels, Kernels()):
+        leaves = [x.to(each.dtype, copy=True).requires_grad_() for x in inputs]
+        output = operation(each, *leaves)
+        weights = torch.randn(output.shape, generator=generator.manual_seed(1))
+        with torch.no_grad():
+            inferred = operation(each, *leaves)
+        results.append([output, inferred, *torch.autograd.grad((output * weights).sum(), leaves + parameters)])
+    for fast, plain in zip(*results, strict=True):
+        assert_close(fast, plain, tolerance)
+
+
+@every_set
+@pytest.mark.parametrize("rows", [3, 400])  # on one thread, and on all
+@pytest.mark.parametrize("rate", [0, 0.3])
+@pytest.mark.parametrize("width", [48, 40])  # fused, and not a whole number of vectors
+def test_feed_forward_and_norm(kernels, tolerance, rows, rate, width):
+    drop = drop_for(Layout.packed(np.array([rows])), rate)
+    up, down, norm = nn.Linear(width, 3 * width), nn.Linear(3 * width, width), nn.LayerNorm(width)
+    shape = (rows, width)
+    assert_twins(kernels, tolerance, lambda k, x: k.feed_forward(x, up, down, "gelu", drop), [shape], up, down)
+    assert_twins(kernels, tolerance, lambda k, x, y: k.add_norm(x, y, norm, drop), [shape, shape], norm)
+
+
+@every_set
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(
+    sequences=st.lists(st.tuples(st.integers(0, 40), st.integers(2, 90), st.integers(0, 3)), max_size=5),
+    heads=st.integers(1, 3),
+    head_width=st.sampled_from([16, 32]),
+    rate=st.sampled_from([0, 0.25]),
+)
+def test_attention_on_any_layouts(kernels, tolerance, sequences, heads, head_width, rate):
+    query_lengths, key_lengths, gaps = np.array([*sequences, (5, 7, 0)]).T
+
+    def with_gaps(lengths):
+        roomy = Layout.packed(lengths + gaps)
+        return Layout(offsets(lengths + gaps), lengths, roomy.positions, roomy.identities).extended(roomy.rows + 2)
+
+    queries, keys, width = with_gaps(query_lengths), with_gaps(key_lengths), heads * head_width
+    arguments = queries, keys, Scores(heads, scale=0.2), drop_for(queries, rate)
+    shapes = [(queries.rows, width), (keys.rows, 2 * width)]
+    assert_twins(kernels, tolerance, lambda k, query, key_value: k.attend(query, key_value, *arguments), shapes)
+
+
+def test_gelu_is_exact_far_into_both_tails():
+    identity = nn.Linear(16, 16)
+    identity.weight.data, identity.bias.data = torch.eye(16), torch.zeros(16)
+    x = torch.cat([torch.linspace(-12, 12, 1600), torch.tensor([-7e4, 7e4] * 8)]).view(-1, 16)
+    output = CpuKernels().feed_forward(x, identity, identity, "gelu", None)
+    torch.testing.assert_close(output, nn.functional.gelu(x.double()).float(), rtol=1e-6, atol=1e-6)
+
+
+@every_set
+def test_a_nan_is_not_swallowed(kernels, tolerance):
+    layout, x = Layout.packed(np.array([4])), torch.ones(4, 16, dtype=kernels.dtype)
+    x[0, 0] = torch.nan
+    key_value = torch.ones(4, 32, dtype=kernels.dtype)
+    assert kernels.attend(x, key_value, layout, layout, Scores(1, 1.0), None)[0].isnan().all()
+    assert kernels.add_norm(x, x, nn.LayerNorm(16))[0].isnan().all()
+    assert kernels.feed_forward(x, nn.Linear(16, 16), nn.Linear(16, 16), "gelu", None)[0].isnan().all()
+
+
+@every_set
+@pytest.mark.parametrize("shape", [(3, 5), (512, 64)])
+def test_adam_step_and_the_forms_derived_from_the_weight(kernels, tolerance, shape):
+    torch.manual_seed(0)
+    linear, x = nn.Linear(shape[1], shape[0]), torch.randn(8, shape[1]).to(kernels.dtype)
+    gradient, step = torch.randn(shape).to(kernels.dtype), AdamStep(0.5, 0.9, 0.99, 0.98, 0.1, 1e-6)
+    fast = [linear.weight, torch.randn(shape), torch.rand(shape)]
+    plain = [tensor.detach().clone() for tensor in fast]
+    kernels.project(x, linear)
+    with torch.no_grad():
+        kernels.project(x, linear)
+        kernels.adam(fast[0], gradient, *fast[1:], step)
+        Kernels().adam(plain[0], gradient, *plain[1:], step)
+        assert_close(kernels.project(x, linear), linear(x.float()), tolerance)
+    assert_close(kernels.project(x, linear), linear(x.float()), tolerance)
+    assert torch.equal(kernels.multiplier.cast(linear.weight), linear.weight.to(kernels.dtype))
+    for ours, twin in zip(fast, plain, strict=True):
+        assert_close(ours, twin, 1e-6)
+    assert_close(kernels.squared_norm(gradient), gradient.double().square().sum(), 1e-6)
+
+
+def test_dropout_is_even_and_independent():
+    layout = Layout.packed(np.array([300, 300]))
+
+    def mask(seed=0, step=0, site="a"):
+        return CpuKernels().drop(torch.ones(600, 512), Noise(seed, step).drop(0.1, layout, site)) == 0
+
+    first = mask()
+    assert first.float().mean() == pytest.approx(0.1, abs=0.003)
+    neighbours = [first.roll(1, 0), first.roll(300, 0), first.roll(1, 1), mask(seed=1), mask(step=1), mask(site="b")]
+    for other in neighbours:
+        assert (first & other).float().mean() == pytest.approx(0.01, abs=0.001)
