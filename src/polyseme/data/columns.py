@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from polyseme.data import names
-from polyseme.data.labels import fold
+from polyseme.data.labels import fold, is_usual_label
 from polyseme.data.profiles import Profile, profiles
 from polyseme.data.reading import text_option
 from polyseme.data.table import Table, listed
@@ -44,7 +44,8 @@ def find_label(
     table: Table, text: Sequence[str | int], options: ReadOptions, remembered: Columns | None = None
 ) -> str | int:
     if "label" not in options:
-        return (remembered and _named(table, remembered.label)) or _infer_label(table, text)
+        known = _named(table, remembered.label) if remembered else None
+        return known if known and known not in text else _infer_label(table, text)
     label = _resolve(table, options["label"], "--label")
     if label in text:
         raise DataError(f"{table.name}: column {label!r} cannot be both text and label. {_choices(table)}")
@@ -91,7 +92,7 @@ def _candidates(table: Table, taken: Sequence[str | int | None]) -> list[_Column
 
 
 def _infer_text(table: Table, label: str | int | None) -> tuple[str | int, ...]:
-    if len(table.columns) == 1:
+    if len(table.columns) == 1 and not names.is_id(table.columns[0]):
         return (_keys(table)[0],)
     columns = _candidates(table, [label])
     known = [column for column in columns if names.is_known(column.name)]
@@ -110,7 +111,7 @@ def _infer_text(table: Table, label: str | int | None) -> tuple[str | int, ...]:
 
 def _prose(columns: list[_Column]) -> list[_Column]:
     found = [column for column in columns if column.holds.values and not column.holds.codes]
-    found = _preferring(found, lambda holds: holds.filled > 0.5)
+    found = _preferring(found, lambda holds: holds.filled > 0.5 and holds.mean(is_usual_label) < 1)
     if all(column.holds.classes for column in found):
         return sorted(found, key=lambda column: (len(column.holds.values), column.holds.mean(len)))[-1:]
     return _preferring([column for column in found if not column.holds.classes], lambda holds: holds.words >= 3)
@@ -144,6 +145,8 @@ def _class_columns(columns: list[_Column], has_header: bool) -> list[_Column]:
         if column.holds.classes or (0 < column.holds.values.total() < 8 and column.holds.short and not _ids(column))
     ]
     found = _preferring(found, lambda holds: len(holds.values) > 1)
+    # Where rows are repeated, ids recur too.
+    found = _preferring(found, lambda holds: not holds.codes or len(holds.values) <= max(5, holds.values.total() / 4))
     if has_header:
         return found
     # With no names to go by, marks such as * and source codes such as gj04 give way to words and numbers.

@@ -9,6 +9,7 @@ from statistics import mode
 
 from polyseme.data.grid import HEADER_DEPTH, count_names
 from polyseme.data.labels import is_number, is_usual_label
+from polyseme.data.profiles import profiles
 from polyseme.data.table import Row
 
 FORMATS = {"\t": "tsv", ";": "csv", ",": "csv", "|": "csv"}
@@ -38,7 +39,7 @@ def split_rows(text: str, separator: str) -> list[Row]:
     lines = text.split("\n")
     spans = [lines[row.line - 1 : row.line + _breaks(row)] for row in rows]
     width = mode(len(row.cells) for row in rows)
-    seen = {cell for row in rows if not _breaks(row) for cell in row.cells if cell.strip()}
+    seen = {placed for row in rows if not _breaks(row) for placed in enumerate(row.cells) if placed[1].strip()}
     mended: list[Row] = []
     stray = 0
     for row, span in zip(rows, spans, strict=True):
@@ -77,13 +78,14 @@ def _quoted_rows(text: str, separator: str) -> Iterator[Row]:
             line, cells = line + 1 + _breaks(row), []
 
 
-def _swallows_rows(row: Row, span: list[str], separator: str, width: int, seen: set[str]) -> bool:
+def _swallows_rows(row: Row, span: list[str], separator: str, width: int, seen: set[tuple[int, str]]) -> bool:
     """Whether two stray quotes have joined lines that are each a full row."""
     if any(line and line.count(separator) + 1 < width for line in span):
         return False
     # A text may well have a comma in each of its lines, but not the labels of other rows between them.
-    pieces = (piece for cell in row.cells if "\n" in cell for piece in cell.replace("\n", separator).split(separator))
-    return separator == "\t" or not seen.isdisjoint(pieces)
+    quoted = {piece for cell in row.cells if "\n" in cell for piece in cell.replace("\n", separator).split(separator)}
+    placed = ((column, piece) for line in span for column, piece in enumerate(line.split(separator)) if piece in quoted)
+    return separator == "\t" or not seen.isdisjoint(placed)
 
 
 def _breaks(row: Row) -> int:
@@ -95,10 +97,19 @@ def _cells(text: str, separator: str) -> list[list[str]]:
 
 
 def _separates(separator: str, sample: str, rows: list[list[str]]) -> bool:
+    """Whether most lines are split by it, at places where a writer would not have put it."""
+    split = [cells for cells in rows if len(cells) > 1]
+    for edge in (0, -1):
+        if sum(is_number(cells[edge]) or is_usual_label(cells[edge]) for cells in split) > max(1, 0.7 * len(rows)):
+            return True
     unpunctuated = _cells(_PUNCTUATION.sub("", sample), separator)
-    labelled = [cells for cells in rows if len(cells) > 1 and (is_number(cells[-1]) or is_usual_label(cells[-1]))]
-    split = [cells for cells in unpunctuated if len(cells) > 1]
-    return len(split) > 0.7 * len(unpunctuated) or len(labelled) > max(1, 0.7 * len(rows))
+    if sum(len(cells) > 1 for cells in unpunctuated) <= 0.7 * len(unpunctuated):
+        return False
+    if separator != "," or '",' in sample or ',"' in sample:
+        return True
+    # Many write no space after a comma, so some column must also hold other things than pieces of sentences.
+    columns = profiles(split, min(map(len, split), default=0))
+    return any(column.codes or column.classes or column.words == 1 for column in columns)
 
 
 def _regularity(rows: list[list[str]]) -> float:

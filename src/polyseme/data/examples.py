@@ -58,7 +58,11 @@ def read_examples(sources: Sequence[Data], options: ReadOptions, remembered: Col
 def read_inputs(data: Data, options: ReadOptions, remembered: Columns | None = None) -> Inputs:
     table = _read(data, options, remembered)
     if malformed := [row for row in table.skipped if row.malformed]:
-        mend = "Mend or delete those rows" if "json" in table.format else "Put quotes around a text with a separator"
+        mend = (
+            "Mend or delete those rows"
+            if "json" in table.format
+            else "Put quotes around each text that holds the separator"
+        )
         raise DataError(f"{table.name} has rows that cannot be read: {summarise(malformed)}. {mend}.")
     if not table.rows:
         return Inputs(table, [])

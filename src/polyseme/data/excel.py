@@ -20,7 +20,7 @@ def read_workbook(name: str, content: bytes, sheet: str | int | None, expected: 
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(content))
         title = _only_sheet(name, book) if sheet is None else _named_sheet(name, book.sheet_names, sheet)
-        values = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        values = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError:
         raise DataError(
             f"{name} is an archive, or a workbook that is damaged or has a password. "
@@ -32,7 +32,13 @@ def read_workbook(name: str, content: bytes, sheet: str | int | None, expected: 
 
 def _only_sheet(name: str, book: CalamineWorkbook) -> str:
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    used = [title for title in visible if book.get_sheet_by_name(title).height]
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in visible]
+    longest = max((sheet.height for sheet in sheets), default=0)
+    # A few lines in one column, beside a longer table, are notes.
+    has_table = any(sheet.height == longest and sheet.width > 1 for sheet in sheets)
+    used = [
+        sheet.name for sheet in sheets if sheet.height and not (has_table and sheet.width == 1 and sheet.height < 10)
+    ]
     if len(used) > 1:
         raise DataError(f"{name} has data in several sheets: {listed(map(repr, used))}. Choose one with --sheet.")
     return (used or book.sheet_names)[0]

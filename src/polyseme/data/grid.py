@@ -61,8 +61,7 @@ def _find_header(rows: Sequence[Row], expected: Collection[str]) -> int | None:
 
 def _heads(cells: Sequence[str], body: Sequence[Sequence[str]], named: bool) -> bool:
     """Whether a row differs from those below it as a header would."""
-    below = [row for row in body if row != cells]
-    columns = [(fold(cell), column) for cell, column in zip(cells, profiles(below, len(cells)), strict=True) if cell]
+    columns = [(fold(cell), column) for cell, column in zip(cells, profiles(body, len(cells)), strict=True) if cell]
     recurring = [cell for cell, column in columns if column.classes and cell in column.values]
     if named and not any(map(is_known, recurring)):
         return True

@@ -18,7 +18,7 @@ def starts_with_labels(lines: Sequence[Row]) -> bool:
     """Sentences repeat their first words too, so only what no sentence starts with counts as a label."""
     words = [parts[0] for row in lines if len(parts := row.cells[0].split(maxsplit=1)) == 2]
     distinct = set(words)
-    recur = len(distinct) <= len(words) / 2 or distinct <= {"0", "1"}
+    recur = len(distinct) <= len(words) / 2 or distinct == {"0", "1"}
     codes = {word for word in distinct if re.fullmatch(r"[A-Z]+:\w+", word)}
     if recur:
         codes |= {word for word in distinct if re.fullmatch(r"[+-]?\d{1,3}", word) or is_usual_label(word)}

@@ -15,7 +15,8 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    return tidy(text).casefold()
+    # Korean keyboards also type full-width letters and digits.
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_number(text: str) -> bool:

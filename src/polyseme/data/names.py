@@ -39,15 +39,16 @@ _PAIRS = [
 # Korean joins its words, as in 리뷰내용, so the known ones are picked out of a run of letters.
 _KOREAN = "|".join(sorted((word for word in _KNOWN if not word.isascii()), key=len, reverse=True))
 _WORD = re.compile(rf"{_KOREAN}|(?:(?!{_KOREAN})[^\W\d_])+")
+_REMARK = re.compile(r"^\d|^no\b|[.!?]$")  # 5 stars, no comment, class!
 _LONGEST_NAME = 40
 
 
 def is_known(name: str) -> bool:
     """Whether a cell is made of column names alone, and so is hardly data."""
-    if len(name) > _LONGEST_NAME or name.rstrip().endswith((".", "!", "?")):
+    if len(name) > _LONGEST_NAME or _REMARK.search(fold(name)):
         return False
     words = _words(name)
-    return _KNOWN.issuperset(words) and not _QUALIFIERS.issuperset(words) and words != ["no"]
+    return _KNOWN.issuperset(words) and not _QUALIFIERS.issuperset(words)
 
 
 def is_id(name: str) -> bool:

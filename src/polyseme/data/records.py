@@ -48,7 +48,8 @@ def read_objects(data: Any) -> Table:
 
 
 def is_json(text: str) -> bool:
-    return re.match(r'\s*(?:\{\s*["}]|\[\s*(?:[{\]]|\[?\s*"))', text) is not None
+    """Even under a comment or a code fence, which is then reported as a bad line."""
+    return re.match(r'\s*+(?:(?://|#|```).*\n)*+\s*+(?:\{\s*["}]|\[\s*+(?:[{\]]|\[?\s*"))', text) is not None
 
 
 def read_json(name: str, encoding: str, text: str) -> Table:

@@ -1,0 +1,136 @@
+import unicodedata
+
+import numpy as np
+import pytest
+
+from polyseme.data.columns import Columns
+from polyseme.data.examples import read_examples, read_inputs, require_classes
+from polyseme.data.labels import label_key, label_order
+from polyseme.errors import DataError
+
+
+def labelled(labels):
+    return [{"text": f"text number {n}", "label": label} for n, label in enumerate(labels)]
+
+
+def test_untidy_labels_are_one_and_blanks_are_counted(saved):
+    content = "text,label\na,refund \nb,Refund\nc,\nd,Refund\n,Late\nf,Late  order\ng,late order\nh, \n"
+    examples = read_examples([saved(content)], {})
+    assert examples.labels == ["Refund", "Refund", "Refund", "Late order", "Late order"]
+    assert examples.skipped_note().endswith("data.csv: no label (2: lines 4, 9); no text (line 6).")
+    assert examples.take([4, 0]).texts == [("g",), ("a",)]
+
+
+def test_decomposed_hangul_is_the_same_label_and_the_text_is_untouched():
+    decomposed = unicodedata.normalize("NFD", "긍정")
+    examples = read_examples([[{"text": decomposed, "label": decomposed}, {"text": "좋다", "label": "긍정"}]], {})
+    assert (examples.labels, examples.texts[0], examples.skipped_note()) == (["긍정", "긍정"], (decomposed,), None)
+
+
+def test_label_keys_and_order():
+    assert label_key("NEGATIVE") == label_key("negative") != label_key("positive")
+    assert label_key("1.0") == label_key("1") == label_key("１") != label_key("01")
+    assert label_order(["10", "2", "1", "-1", "2", "-2"]) == ["-2", "-1", "1", "2", "10"]
+    assert label_order(["b10", "B2", "a", "3 stars"]) == ["3 stars", "a", "B2", "b10"]
+
+
+def test_sources_are_joined_whatever_their_column_order(saved):
+    first = saved("review,label\ngood,Yes\nbad,no\n", "jan.csv")
+    second = saved("label;review\nyes;fine\nyes;nice\n;odd\n", "feb.csv")
+    examples = read_examples([first, second], {})
+    assert (examples.labels, examples.texts[2]) == (["yes", "no", "yes", "yes"], ("fine",))
+    assert examples.skipped_note().endswith("feb.csv (line 4).")
+
+
+@pytest.mark.parametrize("content", ["text,label\n", "text,label\na,\nb,\n"])
+def test_no_rows(saved, content):
+    with pytest.raises(DataError, match=r"no rows to use in .*data\.csv"):
+        read_examples([saved(content)], {})
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["a", "A "], "only one class"),
+        ([n / 7 for n in range(20)] * 3, "scores"),
+        ([f"name {n}" for n in range(20)], "20 different labels in 20 rows"),
+        (["joy", "fear", "anger", "joy,fear", "joy,anger"], "several labels"),
+        ([["joy"], ["fear"], ["joy", "fear"], ["fear", "joy"]], "several labels"),
+    ],
+)
+def test_labels_that_are_not_classes(labels, message):
+    examples = read_examples([labelled(labels)], {})
+    with pytest.raises(DataError, match=f"{message}.*--label"):
+        require_classes(examples)
+
+
+@pytest.mark.parametrize(
+    "labels", [[n / 2 for n in range(1, 11)] * 2, ["Food, drink", "Food, other", "Cars"] * 4, ["a"] * 20 + ["b"]]
+)
+def test_labels_that_are_classes(labels):
+    require_classes(read_examples([labelled(labels)], {}))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Well, it was fine.", "Sadly, it was not."],
+        ["Good, cheap, fast"],
+        ["It cost 1,000 won", "We paid 25,000 in all"],
+        ["정말 맛있어요,다음에 또 올게요", "너무 별로예요,다시는 안 가요"],
+        ["The food was good", "The room was bad", "The end", "The staff; the view"],
+        ["10 reasons to go", "3 days was enough", "1 more thing"],
+        ["5 stars", "No comment"],
+        ['"It opens', "and goes on", 'and ends"'],
+        ["[속보] 눈이 온다", "{name} is here"],
+    ],
+)
+def test_plain_lines_stay_whole(saved, lines):
+    assert read_inputs(saved("\n".join(lines)), {}, Columns((2,), 1)).texts == [(line,) for line in lines]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'review\n"good, very"\nbad\n',
+        "Text\ngood, very\nbad\n",
+        "My export\n\ntext\ngood, very\nbad\n",
+        "VOC\ngood, very\nbad\n",
+        "1 good, very\n0 bad\n",
+        'id,text,label\n7,"good, very",a\n8,bad,b\n',
+        '["good, very", "bad"]',
+    ],
+)
+def test_inputs_are_just_the_texts(saved, content):
+    assert read_inputs(saved(content), {}, Columns(("voc",), "team")).texts == [("good, very",), ("bad",)]
+
+
+def test_no_input_row_vanishes(saved):
+    assert read_inputs(saved("id,review\n1,good\n2,\n3,bad\n"), {}).texts == [("good",), ("",), ("bad",)]
+    for content in ("id,review\n1,good\n2,bad, very\n", '{"text": "a"}\n{"text": "b"}\n{"text"\n'):
+        with pytest.raises(DataError, match=r"data\.csv.*line 3"):
+            read_inputs(saved(content), {})
+
+
+@pytest.mark.parametrize("container", [list, tuple, np.array, iter])
+def test_texts_and_pairs_in_memory(container):
+    assert read_inputs(container(["text", "", " 1 "]), {}).texts == [("text",), ("",), (" 1 ",)]
+    pairs = read_inputs(container([("1", "2"), ["3", ""]]), {})
+    assert (pairs.table.columns, pairs.texts) == (("text", "text_pair"), [("1", "2"), ("3", "")])
+    assert read_inputs(container([]), {}).texts == []
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_series_of_texts(library):
+    assert read_inputs(pytest.importorskip(library).Series(["a", "b"]), {}).texts == [("a",), ("b",)]
+
+
+@pytest.mark.parametrize("item", [None, 3, float("nan"), b"x", ("a", "b"), {"text": "a"}])
+def test_an_item_that_is_not_text(item):
+    with pytest.raises(DataError, match="Item 2"):
+        read_inputs(["fine", item], {})
+
+
+def test_no_data_at_all():
+    with pytest.raises(DataError, match="NoneType"):
+        read_inputs(None, {})

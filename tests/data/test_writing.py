@@ -1,0 +1,74 @@
+import csv
+import json
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from polyseme.data.reading import read_table
+from polyseme.data.writing import check_output, write_rows
+from polyseme.errors import OutputError
+
+SUFFIXES = [".csv", ".tsv", ".jsonl", ".xlsx"]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_what_is_written_reads_back(tmp_path, suffix):
+    texts = ["똠방각하 😀", "=1+1", "'=1", "-_-", "007", 'a, "b"\nc\td', "<script>", "\x1b[31m", "http://a.b", ""]
+    path = tmp_path / f"결과{suffix}"
+    write_rows(path, ["text", "label", "label"], ([text, "-1", np.float32(0.5)] for text in texts))
+    table = read_table(path, {})
+    assert (table.columns, table.rows) == (("text", "label", "label (3)"), [[text, "-1", "0.5"] for text in texts])
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=120)
+@given(st.lists(st.text("a가1 '\"=-,;\n"), min_size=1, max_size=6), st.sampled_from(SUFFIXES))
+def test_any_text_reads_back(tmp_path_factory, texts, suffix):
+    path = tmp_path_factory.getbasetemp() / f"rows{suffix}"
+    rows = [[text.strip(), "x"] for text in texts]
+    write_rows(path, ["text", "label"], rows)
+    assert read_table(path, {}).rows == rows
+
+
+def test_csv_opens_in_excel_with_korean_and_without_formulas(tmp_path):
+    write_rows(tmp_path / "a.csv", ["=name"], [["=1+1"], ["@x"], ["\t+x"], ["-1"], [-0.5]])
+    content = (tmp_path / "a.csv").read_text(encoding="utf-8")
+    assert [cell for (cell,) in csv.reader(content.splitlines())] == [
+        "\ufeff'=name",
+        "'=1+1",
+        "'@x",
+        "'\t+x",
+        "-1",
+        "-0.5",
+    ]
+
+
+def test_apostrophes_in_other_files_are_text(saved):
+    assert read_table(saved("text,label\n'-' 좋다,a\n-_- 싫다,b\n"), {}).rows[0][0] == "'-' 좋다"
+
+
+def test_types_survive(tmp_path):
+    for suffix in (".xlsx", ".jsonl"):
+        write_rows(tmp_path / f"a{suffix}", ["text", "score"], [["=1+1", 0.25]])
+    cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active[2]
+    assert [(cell.value, cell.data_type) for cell in cells] == [("=1+1", "s"), (0.25, "n")]
+    assert json.loads((tmp_path / "a.jsonl").read_text()) == {"text": "=1+1", "score": 0.25}
+
+
+@pytest.mark.parametrize(("row", "limit"), [(["x" * 32_768], "32,767"), ([1.0] * 16_385, "16,384")])
+def test_excel_limits_are_errors_that_spare_the_earlier_file(tmp_path, row, limit):
+    path = tmp_path / "a.xlsx"
+    path.write_text("earlier")
+    with pytest.raises(OutputError, match=rf"a\.xlsx: row 2 .*{limit}.*\.csv"):
+        write_rows(path, ["text"], [row])
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier", [path])
+
+
+def test_outputs_are_refused_early(tmp_path):
+    check_output(tmp_path / "A.CSV")
+    with pytest.raises(OutputError, match=r"\.csv, \.tsv, \.jsonl, \.xlsx"):
+        check_output(tmp_path / "a.doc")
+    with pytest.raises(OutputError, match="is a folder"):
+        check_output(tmp_path)
