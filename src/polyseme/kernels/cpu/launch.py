@@ -5,13 +5,13 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 import torch
-from numba import prange
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = np.ndarray
@@ -34,22 +34,30 @@ class Kernel:
     """Wraps `body(part, parts, *arguments)`, which does one thread's share. Calling it runs every part."""
 
     def __init__(self, body: Callable[..., None]) -> None:
-        name = f"{body.__name__}_{_EDITION}"
-        body.__qualname__ = name
+        body.__qualname__ += f"_{_EDITION}"
         self._one_part = numba.njit(cache=True, **_OPTIONS)(body)
-        # A copy with its own globals, not a closure: numba cannot cache a closure over a compiled function.
-        every_part = FunctionType(_every_part.__code__, {**globals(), "_body": self._one_part})
-        every_part.__qualname__ = f"{name}_parallel"
-        self._every_part = numba.njit(cache=True, parallel=True, **_OPTIONS)(every_part)
+        self._addresses: dict[tuple[Any, ...], int] = {}
 
     def __call__(self, first: torch.Tensor, *others: Any) -> None:
         arguments = tuple(_array(value) if isinstance(value, torch.Tensor) else value for value in (first, *others))
         parts = most_parts()
         if parts > 1 and first.numel() >= _LEAST_TO_SHARE and _pool_owner() == os.getpid():
             numba.set_num_threads(min(parts, numba.config.NUMBA_NUM_THREADS))  # a setting of the calling thread
-            self._every_part(parts, arguments)
+            _every_part(self._address(arguments), parts, arguments)
         else:
             self._one_part(0, 1, *arguments)
+
+    def _address(self, arguments: tuple[Any, ...]) -> int:
+        """Of the machine code for these types. A parallel loop that named the body would compile it four more times."""
+        kinds = tuple(
+            (each.dtype, each.ndim, each.flags.num) if isinstance(each, Array) else type(each) for each in arguments
+        )
+        if kinds not in self._addresses:
+            signature = tuple(map(numba.typeof, (0, 1, *arguments)))
+            self._one_part.compile(signature)
+            code = self._one_part.overloads[signature]
+            self._addresses[kinds] = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+        return self._addresses[kinds]
 
 
 def most_parts() -> int:
@@ -61,12 +69,26 @@ def share(count: int, part: int, parts: int) -> range:
     return range(count * part // parts, count * (part + 1) // parts)
 
 
-_body: Any  # each kernel's copy of `_every_part` has its own
+@intrinsic
+def _call(_: Any, address: Any, part: Any, parts: Any, arguments: Any) -> Any:
+    """Calls a kernel's body, and returns whether it raised."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kinds, convention = (parts, parts, *arguments), context.call_conv
+        body = builder.inttoptr(values[0], convention.get_function_type(numba.none, kinds).as_pointer())
+        operands = [values[1], values[2], *cgutils.unpack_tuple(builder, values[3])]
+        return convention.call_function(builder, body, numba.none, kinds, operands)[0].is_error
+
+    return numba.boolean(address, part, parts, arguments), generate
 
 
-def _every_part(parts: int, arguments: tuple[Any, ...]) -> None:
-    for part in prange(parts):
-        _body(np.int64(part), parts, *arguments)  # noqa: F821
+@numba.njit(cache=True, parallel=True, **_OPTIONS)
+def _every_part(address: int, parts: int, arguments: tuple[Any, ...]) -> None:
+    failures = 0
+    for part in numba.prange(parts):
+        failures += _call(address, part, parts, arguments)
+    if failures:
+        raise MemoryError("a kernel could not allocate its scratch space")  # the one thing a body can raise
 
 
 @cache
