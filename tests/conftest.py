@@ -3,9 +3,27 @@ from pathlib import Path
 
 import pytest
 
+import polyseme
+from tests.support import reviews, tiny_model
+
 
 @pytest.fixture(scope="session")
 def shared():
     if "POLYSEME_SHARED" not in os.environ:
         pytest.skip("POLYSEME_SHARED does not name the folder of real data")
     return Path(os.environ["POLYSEME_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """A tiny BERT with no head."""
+    tiny_model(folder := tmp_path_factory.mktemp("encoder"), noise=0.02)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def classifier(encoder, tmp_path_factory):
+    """That BERT, fine-tuned to tell good reviews from bad."""
+    folder = tmp_path_factory.mktemp("models") / "감성 분석"
+    polyseme.finetune(reviews(200), model=encoder, out=folder, lr=5e-3, epochs=10)
+    return folder

@@ -10,6 +10,9 @@ import torch
 
 _TORCH_DEFAULT = torch.get_num_threads()  # the physical cores, or OMP_NUM_THREADS
 
+if hasattr(os, "register_at_fork"):  # a forked child would wait for ever for OpenMP threads that it does not have
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
 
 def use_threads(threads: int | None) -> None:
     """Sets the count for the whole process. With none given, a count that the program has set itself stands."""

@@ -55,12 +55,12 @@ class ClassifierRun:
         network, schedule, course = self._attempt(snapshots, notes)
         collapsed = self._is_collapsed(network, course)
         if collapsed and notes["attempt"] == 0 and "minutes" not in self.options:
-            say("The model gives every text the same class, so training starts again, more gently.")
+            say("The model gives every text the same class, so training starts again.")
             del network
             again = {
                 "attempt": 1,
                 "baseline": notes["baseline"],
-                "schedule": vars(recipe.gentler(schedule, self.options)),
+                "schedule": vars(recipe.second_attempt(schedule, self.options)),
             }
             network, schedule, course = self._attempt(snapshots, again)
             collapsed = self._is_collapsed(network, course)

@@ -15,6 +15,7 @@ from polyseme.training.trainer import Trainer
 
 LEAST_STEPS = 60  # fewer leave a new head predicting one class
 STEPS_PER_CLASS = 12
+SHORT_RUN = 200  # steps
 MOST_CHECKS = 4
 MOST_STRETCH = 3  # spare minutes lengthen the usual schedule by up to this factor; more would only overfit
 _SAVING_SECONDS_PER_WEIGHT = 5e-8
@@ -31,14 +32,16 @@ def usual_schedule(rows: int, classes: int, stack: StackSpec, options: FinetuneO
         floor = max(LEAST_STEPS, min(STEPS_PER_CLASS * classes, 10 * rows // batch_size))
         steps = max(math.ceil(epochs * rows / batch_size), floor)
     # Adam moves every weight by about the rate, so a wider or deeper network moves farther with the same one.
-    lr = 5e-5 * (768 / max(stack.width, 128)) ** 1.5 * min(1, 12 / stack.layers) * min(1, batch_size / 32) ** 0.5
+    lr = 5e-5 * (768 / max(stack.width, 64)) ** 1.5 * min(1, 12 / stack.layers) * min(1, batch_size / 32) ** 0.5
     return Schedule(steps, batch_size, options.get("lr", lr), options.get("seed", 0), MOST_CHECKS)
 
 
-def gentler(collapsed: Schedule, options: FinetuneOptions) -> Schedule:
-    """For a second attempt: another seed, and twice the steps at half the rate where the user has not set those."""
-    steps = collapsed.steps * (1 if "epochs" in options else 2)
-    return replace(collapsed, steps=steps, lr=options.get("lr", collapsed.lr / 2), seed=collapsed.seed + 1)
+def second_attempt(collapsed: Schedule, options: FinetuneOptions) -> Schedule:
+    """Another seed and, unless the user has set them, more steps for a short run or a lower rate for a long one."""
+    again = replace(collapsed, seed=collapsed.seed + 1)
+    if collapsed.steps < SHORT_RUN and "epochs" not in options:
+        return replace(again, steps=3 * collapsed.steps)
+    return replace(again, lr=options.get("lr", collapsed.lr / 3))
 
 
 def affordable_steps(

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: demo test test-checkpoints lint benchmark
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: .venv/installed
+	$(BIN)/polyseme finetune examples/reviews.csv --out build/sentiment --overwrite
+	$(BIN)/polyseme evaluate build/sentiment examples/test.csv
+	$(BIN)/polyseme predict build/sentiment examples/new.csv
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+test-checkpoints: .venv/installed-dev
+	$(BIN)/pytest -m checkpoints
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ROWS)

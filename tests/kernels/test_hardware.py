@@ -1,0 +1,143 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import polyseme
+from polyseme.kernels import hardware
+from polyseme.kernels.int8 import Int8Kernels, multiplies_exactly
+from polyseme.kernels.threads import usable_cores
+from tests.support import run_python
+
+AVX2 = {"cpu_name": "AMD Ryzen", "avx2": True}
+AVX512 = AVX2 | {"avx512_f": True, "avx512_vnni": True, "avx512_bf16": True}
+needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch was built without oneDNN")
+
+
+@pytest.fixture
+def cpu(monkeypatch):
+    def pretend(flags, cap=""):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags | {"architecture": "x86_64"})
+        monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", cap)
+        monkeypatch.setattr(hardware, "multiplies_exactly", lambda: True)
+
+    return pretend
+
+
+@needs_onednn
+@pytest.mark.parametrize(
+    ("flags", "cap", "wanted", "precision", "onednn"),
+    [
+        (AVX2, "", "auto", "fp32", False),
+        (AVX2, "", "bf16", "fp32", False),
+        (AVX2, "", "int8", "fp32", False),
+        (AVX512, "", "auto", "bf16", True),
+        (AVX512, "", "fp32", "fp32", True),
+        (AVX512, "", "int8", "int8", False),
+        (AVX512 | {"cpu_name": "Intel Xeon"}, "", "fp32", "fp32", False),
+        (AVX512, "AVX2", "auto", "fp32", False),
+        (AVX512, "AVX2", "int8", "fp32", False),
+        (AVX512, "avx512_core_vnni", "auto", "fp32", True),
+    ],
+)
+def test_only_native_precisions_are_used(cpu, capsys, flags, cap, wanted, precision, onednn):
+    cpu(flags, cap)
+    kernels = hardware.choose_kernels(device="cpu", precision=wanted)
+    assert (kernels.precision, kernels.multiplier.onednn) == (precision, onednn)
+    assert ("runs in fp32" in capsys.readouterr().err) == (wanted not in ("auto", precision))
+
+
+def test_int8_is_not_used_without_onednn_or_where_it_saturates(cpu, monkeypatch):
+    cpu(AVX512)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.backends.mkldnn, "enabled", False)
+        assert hardware.choose_kernels(device="cpu", precision="int8").precision == "fp32"
+    monkeypatch.setattr(hardware, "multiplies_exactly", multiplies_exactly)
+    monkeypatch.setattr(torch, "_int_mm", lambda a, b: (a.int() @ b.int()).clamp_max(32 * 32767 // 2))
+    assert hardware.choose_kernels(device="cpu", precision="int8").precision == "fp32"
+
+
+needs_int8 = pytest.mark.skipif(not multiplies_exactly(), reason="this CPU's int8 multiply saturates")
+
+
+@needs_int8
+@torch.no_grad()
+def test_int8_survives_an_outlying_channel_and_an_outlying_token():
+    torch.manual_seed(0)
+    linear, x = nn.Linear(256, 64), torch.randn(32, 256)
+    x[:, 7] *= 100
+    x[3] *= 1000
+    linear.weight[:, 7] /= 100  # so that the small channels matter
+    assert torch.cosine_similarity(Int8Kernels().project(x, linear), linear(x)).min() > 0.99
+
+
+@needs_int8
+def test_int8_runs_the_same_block(classifier):
+    model, texts = polyseme.load(classifier, precision="fp32"), ["the film was good", "a poor plot " * 30]
+    exact, labels = model.embed(texts), [each.label for each in model.predict(texts)]
+    model.kernels = Int8Kernels()
+    rough = model.embed(texts)
+    assert 0 < np.abs(rough - exact).max() < 0.02 * np.abs(exact).max()
+    assert [each.label for each in model.predict(texts)] == labels
+
+
+def test_an_absent_device_is_named():
+    with pytest.raises(polyseme.Error, match=r"no device 'cuda:99'.*cpu"):
+        hardware.choose_kernels(device="cuda:99")
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 64),
+        ({"sys/fs/cgroup/cpu.max": "max 100000"}, 64),
+        ({"sys/fs/cgroup/cpu.max": "200000 100000"}, 2),
+        ({"sys/fs/cgroup/cpu.max": "50000 100000"}, 1),
+        ({"proc/self/cgroup": "0::/pod/app", "sys/fs/cgroup/pod/cpu.max": "300000 100000"}, 3),
+        ({"sys/fs/cgroup/cpu/cpu.cfs_quota_us": "400000", "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000"}, 4),
+        ({"sys/fs/cgroup/cpu/cpu.cfs_quota_us": "-1", "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_threads_follow_the_containers_quota(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    assert usable_cores(tmp_path) == cores
+
+
+LOADED = """
+import os, sys, numpy, torch, polyseme
+model = polyseme.load(sys.argv[1], device="cpu", threads=int(sys.argv[2]))
+texts = ["the film was good " * 10] * 40
+expected = model.embed(texts)
+"""
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_compiled_kernels_leave_the_thread_count_alone(encoder, threads):
+    assert (
+        int(run_python(LOADED + "print(torch.get_num_threads())", encoder, threads, NUMBA_NUM_THREADS="4")) == threads
+    )
+
+
+def test_eight_threads_without_openmp(encoder):
+    work = """
+from concurrent.futures import ThreadPoolExecutor
+print(sum(numpy.allclose(each, expected, atol=1e-5) for each in ThreadPoolExecutor(8).map(model.embed, [texts] * 32)))
+"""
+    assert int(run_python(LOADED + work, encoder, 2, NUMBA_THREADING_LAYER="workqueue")) == 32
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_forked_child_can_use_the_model(encoder):
+    work = """
+import multiprocessing
+def embed(_):
+    return model.embed(texts)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(sum(numpy.allclose(each, expected, atol=2e-2) for each in pool.map_async(embed, range(2)).get(60)))
+"""
+    assert int(run_python(LOADED + work, encoder, 2)) == 2

@@ -1,0 +1,189 @@
+import csv
+import json
+import tracemalloc
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
+
+import polyseme
+from polyseme.kernels.cpu.tuned import CpuKernels
+from tests.support import assert_close, reviews, tiny_model, write_csv
+
+LONG = "the plot was a film and it was " * 30
+TEXTS = ["good", "a very poor film", "", "한국어 공부 " * 25]
+
+
+@pytest.fixture
+def model(classifier):
+    return polyseme.load(classifier, precision="fp32")
+
+
+def chances(predictions):
+    return np.array([list(each.scores.values()) for each in predictions])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
+def test_a_result_depends_on_its_own_text_only(model, dtype, tolerance):
+    model.kernels = CpuKernels(dtype, onednn=dtype == torch.bfloat16)
+    for call in (model.embed, lambda texts: chances(model.predict(texts))):
+        alone, among, again = call(["a good film"]), call(["bad", "a good film", LONG]), call(["a good film"])
+        assert_close(among[1:2], alone, tolerance)
+        assert (again == alone).all()
+
+
+def test_results_keep_the_input_order_across_chunks(model):
+    rows = reviews(4000, seed=5)
+    texts = [row["text"] for row in rows]
+    predictions = model.predict(texts)
+    assert [each.input for each in predictions] == [(text,) for text in texts]
+    assert np.mean([each.label == row["label"] for each, row in zip(predictions, rows, strict=True)]) > 0.98
+    assert_close(model.embed(texts)[-3:], model.embed(texts[-3:]), 1e-5)
+
+
+def test_eight_threads_share_a_model(classifier):
+    model = polyseme.load(classifier)
+    jobs = [[row["text"] for row in reviews(5 + 20 * seed, seed)] + [LONG] for seed in range(24)]
+
+    def work(texts):
+        return np.hstack([model.embed(texts), chances(model.predict(texts))])
+
+    with ThreadPoolExecutor(8) as pool:
+        for texts, result in zip(jobs, list(pool.map(work, jobs)), strict=True):
+            assert_close(result, work(texts), 1e-5)
+
+
+def test_a_long_text_is_read_to_its_end(model, capsys):
+    good, bad = model.predict([LONG + "good", LONG + "bad"])
+    assert good.scores["positive"] > bad.scores["positive"]
+    [layers] = model.hidden_states([LONG])
+    assert [layer.shape for layer in layers] == [(242, 32)] * 3
+    assert_close(layers[0][:40], model.hidden_states([LONG[:170]])[0][0][:40])
+    assert_close(model.embed([LONG])[0], layers[-1].mean(0))
+    assert not capsys.readouterr().err
+
+
+def test_cutting_is_asked_for_and_counted(model, capsys):
+    good, bad, _ = model.predict([LONG + "good", LONG + "bad", "short"], max_length=20)
+    assert good.scores == pytest.approx(bad.scores)
+    assert "Cut 2 of 3 texts to 20 tokens" in capsys.readouterr().err
+
+
+def test_decomposed_hangul_gives_the_same_result(model):
+    composed, decomposed = model.embed(["한국어 공부", unicodedata.normalize("NFD", "한국어 공부")])
+    assert_close(decomposed, composed, 1e-5)
+
+
+def test_a_script_that_the_model_cannot_read_is_pointed_out(model, capsys):
+    model.predict(["완전히 모르는 낱말들"])
+    assert "cannot read 100%" in capsys.readouterr().err
+
+
+def test_no_texts(model):
+    assert (model.predict([]), model.hidden_states([]), model.embed([]).shape) == ([], [], (0, 32))
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("mode", ["cls", "max", "mean", "weightedmean", "lasttoken", ("mean_sqrt_len_tokens", "cls")])
+def test_vectors_equal_sentence_transformers(encoder, tmp_path, mode, normalize):
+    steps = [modules.Transformer(str(encoder)), modules.Pooling(32, mode), *[modules.Normalize()] * normalize]
+    SentenceTransformer(modules=steps).save(str(tmp_path / "theirs"), create_model_card=False)
+    expected = SentenceTransformer(str(tmp_path / "theirs")).encode(TEXTS)
+    model = polyseme.load(tmp_path / "theirs", precision="fp32")
+    assert_close(model.embed(TEXTS, out=tmp_path / "vectors.npy"), expected)
+    assert_close(np.load(tmp_path / "vectors.npy"), expected)
+    assert np.isfinite(model.embed([LONG])).all()
+    model.save(tmp_path / "ours")
+    assert_close(SentenceTransformer(str(tmp_path / "ours")).encode(TEXTS), expected)
+
+
+def test_an_unimplemented_step_is_never_left_out_in_silence(encoder, tmp_path):
+    steps = [modules.Transformer(str(encoder)), modules.Pooling(32), modules.Dense(32, 8)]
+    SentenceTransformer(modules=steps).save(str(tmp_path / "dense"), create_model_card=False)
+    model = polyseme.load(tmp_path / "dense")
+    for call in (lambda: model.embed(["good"]), lambda: model.save(tmp_path / "copy")):
+        with pytest.raises(polyseme.Error, match="Dense"):
+            call()
+
+
+def test_an_encoder_decoder_gives_its_encoders_states(tmp_path):
+    reference = tiny_model(tmp_path, "t5", "AutoModelForSeq2SeqLM")
+    model = polyseme.load(tmp_path, precision="fp32")
+    ids = torch.tensor(model.batch([LONG]).inputs["ids"])[None]
+    expected = reference.encoder(ids, output_hidden_states=True).hidden_states
+    for ours, theirs in zip(model.hidden_states([LONG])[0], expected, strict=True):
+        assert_close(ours, theirs[0])
+
+
+def test_labels_are_matched_by_name(model, capsys):
+    rows = reviews(40, seed=9, labels=("NEGATIVE ", "Positive"))
+    assert model.evaluate(rows[::-1]) == {"rows": 40, "accuracy": 1.0, "f1": 1.0, "mcc": pytest.approx(1.0)}
+    assert model.evaluate([*rows, *[{"text": "good", "label": "neutral"}] * 10])["accuracy"] == 0.8
+    assert "'neutral'" in capsys.readouterr().err
+    with pytest.raises(polyseme.Error, match="'0', '1'; it has 'negative', 'positive'"):
+        model.evaluate(reviews(10, labels=("0", "1")))
+
+
+def test_written_predictions_keep_the_users_rows(model, tmp_path):
+    rows = [{"id": "007", "text": "good", "score": "NA"}, {"id": "1e5", "text": "=bad", "score": ""}]
+    model.predict(write_csv(tmp_path / "new.csv", rows), out=tmp_path / "out.csv")
+    header, *written = csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert header[:4] == ["id", "text", "score", "prediction"] and len(set(header)) == 5
+    assert written[0][:4] == ["007", "good", "NA", "positive"]
+    assert written[1][:3] == ["1e5", "'=bad", ""]
+
+
+def test_the_module_trains_in_a_loop_of_ones_own(model):
+    model.predict(["good"])  # derives packed weights, which must not outlive the edits below
+    module, batch = model.module, model.batch(["good", "bad"])
+    for _ in range(30):
+        module.zero_grad()
+        torch.nn.functional.cross_entropy(module(batch), torch.tensor([0, 1])).backward()
+        for weight in module.parameters():
+            weight.data -= 0.01 * weight.grad.sign()
+    predictions = model.predict(["good", "bad"])
+    assert [each.label for each in predictions] == ["negative", "positive"]
+    assert_close(chances(predictions), module(batch).softmax(1))
+
+
+def test_damaged_weights_give_no_answer(model):
+    model.module.backbone.tokens.data[:] = torch.nan
+    for call in (model.predict, model.embed):
+        with pytest.raises(polyseme.Error, match="not finite"):
+            call(["good"])
+
+
+def test_working_memory_is_level_with_the_number_of_rows(model, monkeypatch):
+    sizes, forward = [], model.module.backbone.forward
+    monkeypatch.setattr(
+        model.module.backbone, "forward", lambda batch, run: sizes.append(batch.layout.rows) or forward(batch, run)
+    )
+    peaks = []
+    for count in (2000, 20_000):
+        texts = [LONG[:150]] * count
+        tracemalloc.start()
+        vectors = model.embed(texts)
+        peaks.append(tracemalloc.get_traced_memory()[1] - vectors.nbytes)
+        tracemalloc.stop()
+    assert max(sizes) <= model.kernels.inference_tokens + 64
+    assert peaks[1] - peaks[0] < 18_000 * 400  # bytes: a row of the table; its tokens would take 900 more
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"max_len": 3}, "Did you mean 'max_length'"), ({"max_length": 0}, "--max-length must be a whole number")],
+)
+def test_options_are_checked(model, options, message):
+    with pytest.raises(polyseme.Error, match=message):
+        model.predict(["good"], **options)
+
+
+def test_the_saved_settings(classifier):
+    manifest = json.loads((classifier / "polyseme.json").read_text("utf-8"))
+    assert (manifest["format"], manifest["task"]) == (1, "classify")
+    assert manifest["columns"] == {"text": ["text"], "label": "label"}
+    assert sorted(manifest["files"]) == sorted(path.name for path in classifier.iterdir())

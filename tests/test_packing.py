@@ -1,0 +1,26 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from polyseme.packing import Layout, within_budget
+
+LENGTHS = st.lists(st.integers(1, 50), min_size=1, max_size=40).map(np.array)
+
+
+@settings(derandomize=True)
+@given(LENGTHS, st.integers(1, 300))
+def test_batches_hold_every_sequence_in_order_within_the_budget(lengths, budget):
+    order = np.arange(len(lengths))[::-1]
+    parts = list(within_budget(order, lengths, budget))
+    assert np.concatenate(parts).tolist() == order.tolist()
+    assert all(len(part) and lengths[part[:-1]].sum() <= budget for part in parts)
+
+
+@settings(derandomize=True)
+@given(LENGTHS, st.randoms(use_true_random=False))
+def test_selected_rows_keep_their_sequence_and_position(lengths, chance):
+    tokens = [(sequence, position) for sequence, length in enumerate(lengths) for position in range(length)]
+    rows = np.array(sorted(chance.sample(range(len(tokens)), chance.randint(1, len(tokens)))))
+    selected = Layout.packed(lengths).select(rows)
+    found = zip(selected.sequence_of(np.arange(len(rows))), selected.positions, strict=True)
+    assert list(found) == [tokens[row] for row in rows]
