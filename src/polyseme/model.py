@@ -15,7 +15,7 @@ from polyseme.checkpoint.source import WEIGHTS, write_tensors
 from polyseme.data.examples import Inputs, read_examples, read_inputs
 from polyseme.data.table import Data
 from polyseme.data.vectors import check_vectors_output, write_vectors
-from polyseme.data.writing import check_output, write_rows
+from polyseme.data.writing import check_output, write_predictions
 from polyseme.errors import DataError, ModelError
 from polyseme.kernels.hardware import choose_kernels
 from polyseme.kernels.plain import Kernels
@@ -89,11 +89,7 @@ class Model:
             for row, text in zip(rows, inputs.texts, strict=True)
         ]
         if out is not None:
-            labelled = (
-                [*row, each.label, round(each.score, 4)]
-                for row, each in zip(inputs.table.rows, predictions, strict=True)
-            )
-            write_rows(out, [*inputs.table.columns, "prediction", "score"], labelled)
+            write_predictions(out, inputs.table, predictions)
         return predictions
 
     def evaluate(self, data: Data, **options: Unpack[InputOptions]) -> dict[str, Any]:

@@ -100,9 +100,9 @@ def test_several_sources_and_a_validation_set(finetune):
         finetune(reviews(30), valid=reviews(12, labels=("0", "1")), overwrite=True)
 
 
-@pytest.mark.parametrize(("minutes", "least", "most"), [(2, 90, 120), (60, 180, 180)])
+@pytest.mark.parametrize(("minutes", "least", "most"), [(2, 90, 120), (60, 300, 300)])
 def test_minutes_size_the_schedule(finetune, monkeypatch, minutes, least, most):
-    """On a clock where a step takes a second and nothing else takes time. The usual schedule has 60 steps."""
+    """On a clock where a step takes a second and nothing else takes time. The usual schedule has 100 steps."""
     now, advance = [0.0], Trainer.advance
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     monkeypatch.setattr(Trainer, "advance", lambda trainer: now.append(now.pop() + 1) or advance(trainer))

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from polyseme.data.formulas import guarded
-from polyseme.data.table import distinct_names
+from polyseme.data.table import Table, distinct_names
 from polyseme.errors import OutputError
 from polyseme.files import replacing
+from polyseme.results import Prediction
 
 Rows: TypeAlias = Iterable[Sequence[str | float]]
 
@@ -23,6 +24,12 @@ def check_output(path: str | PathLike[str]) -> None:
         raise OutputError(f"{path} is a folder. Name a file, such as {Path(path) / 'predictions.csv'}.")
     if Path(path).suffix.lower() not in _WRITERS:
         raise OutputError(f"Cannot tell what to write to {path}. End the name in one of {', '.join(_WRITERS)}.")
+
+
+def write_predictions(path: str | PathLike[str], table: Table, predictions: Sequence[Prediction]) -> None:
+    """The user's own rows and columns, and two more."""
+    rows: Rows = ([*row, each.label, round(each.score, 4)] for row, each in zip(table.rows, predictions, strict=True))
+    write_rows(path, [*table.columns, "prediction", "score"], rows)
 
 
 def write_rows(path: str | PathLike[str], columns: Sequence[str], rows: Rows) -> None:

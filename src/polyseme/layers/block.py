@@ -102,5 +102,5 @@ class Block(nn.Module):
         stream = self.attention(stream, scores, run.at("attention"), read=read)
         if self.cross_attention:
             stream = self.cross_attention(stream, Scores(scores.heads, scores.scale), run.at("cross"), source)
-        stream = self.feed_forward(stream, run.at("feed-forward"))
-        return stream
+        output: Packed = self.feed_forward(stream, run.at("feed-forward"))
+        return output

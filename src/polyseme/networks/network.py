@@ -29,8 +29,8 @@ class Network(nn.Module):
             output: Tensor = self.backbone(batch, run)
             return output
         states = self.backbone(replace(batch, read=self.head.reads(batch)), run)
-        output = self.head(states, batch, run.at("head"), self.backbone)
-        return output
+        logits: Tensor = self.head(states, batch, run.at("head"), self.backbone)
+        return logits
 
     def _plain_run(self) -> Run:
         """As any torch module behaves: dropout in training mode, drawn from torch's generator."""

@@ -26,5 +26,5 @@ class Transformer(nn.Module):
             return states
         source, encoding = batch.source, replace(run, cache=None, tap=None)
         encoded = Packed(run.once(lambda: self.stack(self.tokens, source, encoding)), source.layout)
-        states = self.decoder(self.tokens, batch, run.at("decoder"), encoded)
-        return states
+        decoded: Tensor = self.decoder(self.tokens, batch, run.at("decoder"), encoded)
+        return decoded

@@ -26,7 +26,7 @@ class Classification(Objective):
 
     def batches(self, examples: Ints, token_budget: int) -> Iterator[Batch]:
         for sequences in within_budget(self.texts.sequences_of(examples), self.texts.lengths, token_budget):
-            targets = {"classes": self.classes[sequences], "shares": self.shares[sequences]}
+            targets: dict[str, np.ndarray] = {"classes": self.classes[sequences], "shares": self.shares[sequences]}
             yield replace(self.texts.batch(sequences), targets=targets)
 
     def counts(self, examples: Ints) -> dict[str, int]:

@@ -12,8 +12,7 @@ import polyseme
 model = polyseme.load("path/to/this/folder")
 ```
 
-transformers loads this folder unchanged. Two things differ there: a text past the model's limit is not read in
-overlapping windows, and text is not brought to Unicode's composed form (NFC) first.
+transformers loads this folder unchanged, but does not read a text past the model's limit in overlapping windows.
 """
 
 

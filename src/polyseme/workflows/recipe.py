@@ -13,7 +13,7 @@ from polyseme.training.objective import Objective
 from polyseme.training.schedule import Schedule
 from polyseme.training.trainer import Trainer
 
-LEAST_STEPS = 60  # fewer leave a new head predicting one class
+LEAST_STEPS = 100  # fewer leave a new head predicting one class
 STEPS_PER_CLASS = 12
 SHORT_RUN = 200  # steps
 MOST_CHECKS = 4

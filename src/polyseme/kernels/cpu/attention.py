@@ -163,7 +163,7 @@ class Attend(torch.autograd.Function):
         return output
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (key_value, query), spans = context.saved_tensors, context.settings[0]
         to_query, to_key_value = _zero_in_gaps(query, spans[:, :2]), _zero_in_gaps(key_value, spans[:, 2:])
         _backward(key_value, query, gradient.contiguous(), to_key_value, to_query, *context.settings)

@@ -59,17 +59,21 @@ def _drop(part: int, parts: int, x: Array, output: Array, keys: Array, threshold
             store(output, (row, column), dropped(load(x, (row, column)), row, column, keys, threshold, gain))
 
 
+def _masked(x: Tensor, drop: noise.Drop) -> Tensor:
+    x = x.contiguous()
+    _drop(x, output := torch.empty_like(x), *mask_of(drop))
+    return output
+
+
 class Dropout(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, drop: noise.Drop) -> Tensor:
         context.drop = drop
-        x = x.contiguous()
-        _drop(x, output := torch.empty_like(x), *mask_of(drop))
-        return output
+        return _masked(x, drop)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        return Dropout.apply(gradient, context.drop), None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _masked(gradient, context.drop), None
 
 
 @Kernel
@@ -108,6 +112,6 @@ class BiasedGelu(torch.autograd.Function):
         return hidden
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         _gelu_backward(gradient, *context.saved_tensors, bias_sums := partial_sums(gradient.shape[1]))
         return gradient, bias_sums.sum(0), None

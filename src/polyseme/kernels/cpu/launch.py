@@ -69,7 +69,7 @@ def share(count: int, part: int, parts: int) -> range:
     return range(count * part // parts, count * (part + 1) // parts)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _call(_: Any, address: Any, part: Any, parts: Any, arguments: Any) -> Any:
     """Calls a kernel's body, and returns whether it raised."""
 
@@ -82,7 +82,7 @@ def _call(_: Any, address: Any, part: Any, parts: Any, arguments: Any) -> Any:
     return numba.boolean(address, part, parts, arguments), generate
 
 
-@numba.njit(cache=True, parallel=True, **_OPTIONS)
+@numba.njit(cache=True, parallel=True, **_OPTIONS)  # type: ignore[untyped-decorator]
 def _every_part(address: int, parts: int, arguments: tuple[Any, ...]) -> None:
     failures = 0
     for part in numba.prange(parts):

@@ -49,7 +49,7 @@ class Project(torch.autograd.Function):
         return multiplier.linear(x, matrix, None if bias is None else multiplier.cast(bias))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (x, matrix), linear = context.saved_tensors, context.multiplier.linear
         wants_x, wants_weight, wants_bias, _ = context.needs_input_grad
         return (

@@ -75,7 +75,7 @@ class AddNorm(torch.autograd.Function):
         return output
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         gradient = gradient.contiguous()
         to_stream, to_branch = torch.empty_like(gradient), torch.empty_like(gradient)
         to_weight, to_bias = partial_sums(gradient.shape[1]), partial_sums(gradient.shape[1])

@@ -18,7 +18,7 @@ _FLOATS, _WORDS, _HALVES = (ir.VectorType(lane, LANES) for lane in (ir.FloatType
 _BF16 = types.int16  # NumPy has no bf16, so such a tensor arrives as its bits
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     def __init__(self, lane: Any) -> None:
         self.lane = lane
         super().__init__(f"Vector({lane})")
