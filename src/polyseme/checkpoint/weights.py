@@ -1,7 +1,7 @@
 """A family's one table of weight names, read in both directions."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -37,23 +37,15 @@ class WeightNames:
         ]
 
 
-def import_weights(
-    network: nn.Module, tensors: dict[str, Tensor], names: WeightNames, optional: Collection[str] = ()
-) -> list[str]:
-    """Moves tensors into the network, uncopied where they can be. Returns the optional parameters that were absent."""
-    state, absent = {}, []
+def import_weights(network: nn.Module, tensors: dict[str, Tensor], names: WeightNames) -> None:
+    """Moves tensors into the network, uncopied where they can be. Every parameter must find its own."""
+    state = {}
     for parameter, placeholder in network.named_parameters():
         stored = names.stored(parameter)
-        parts = [_take(tensors, aliases) for aliases in stored]
-        if parameter in optional and all(part is None for part in parts):
-            absent.append(parameter)
-            state[parameter] = torch.zeros(placeholder.shape)
-            continue
-        shape = (len(placeholder) // len(parts), *placeholder.shape[1:])
-        fitting = [_fitting(part, aliases[0], shape) for part, aliases in zip(parts, stored, strict=True)]
-        state[parameter] = torch.cat(fitting) if len(fitting) > 1 else fitting[0]
+        shape = (len(placeholder) // len(stored), *placeholder.shape[1:])
+        parts = [_take(tensors, aliases, shape) for aliases in stored]
+        state[parameter] = torch.cat(parts) if len(parts) > 1 else parts[0]
     network.load_state_dict(state, assign=True)
-    return absent
 
 
 def export_weights(weights: Mapping[str, Tensor], names: WeightNames) -> dict[str, Tensor]:
@@ -69,13 +61,11 @@ def _with_old_spellings(names: list[str]) -> list[str]:
     return names + [name.replace(new, old) for name in names for new, old in _OLD_ENDINGS.items() if new in name]
 
 
-def _take(tensors: dict[str, Tensor], aliases: list[str]) -> Tensor | None:
-    return next(iter([tensors.pop(name) for name in aliases if name in tensors]), None)
-
-
-def _fitting(tensor: Tensor | None, name: str, shape: tuple[int, ...]) -> Tensor:
-    if tensor is None:
+def _take(tensors: dict[str, Tensor], aliases: list[str], shape: tuple[int, ...]) -> Tensor:
+    name, found = aliases[0], [tensors.pop(alias) for alias in aliases if alias in tensors]
+    if not found:
         raise ModelError(f"the tensor {name} is missing")
+    tensor = found[0]
     if tensor.shape != shape:
         raise ModelError(f"the tensor {name} has shape {list(tensor.shape)}, but config.json implies {list(shape)}")
     if not tensor.dtype.is_floating_point or tensor.dtype.itemsize < 2:

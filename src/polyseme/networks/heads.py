@@ -11,6 +11,9 @@ from polyseme.networks.transformer import Transformer
 from polyseme.packing import Batch, Ints
 from polyseme.spec import LanguageHeadSpec, SequenceHeadSpec, TransformerSpec
 
+_START_DEVIATION = 0.5  # where tanh is still nearly straight
+_LARGEST_GAIN = 8.0  # or training's first moves would saturate it
+
 
 class SequenceHead(nn.Module):
     """(sequences, labels)"""
@@ -25,6 +28,19 @@ class SequenceHead(nn.Module):
 
     def reads(self, batch: Batch) -> Ints | None:
         return batch.layout.starts
+
+    @torch.no_grad()
+    def standardise(self, states: Tensor) -> None:
+        """Sets the dense layer to centre and scale each channel of states like these.
+
+        A pre-trained model's first-token states differ little from text to text. A head that starts from them as they
+        are spends most of a short run growing large enough to tell them apart.
+        """
+        dropout = self.spec.input_dropout
+        variance = states.var(0, correction=0) + dropout / (1 - dropout) * states.square().mean(0)
+        gains = (_START_DEVIATION / variance.sqrt()).clamp_max(_LARGEST_GAIN)
+        self.dense.weight.copy_(gains.diag())
+        self.dense.bias.copy_(-gains * states.mean(0))
 
     def forward(self, states: Tensor, batch: Batch, run: Run, backbone: Transformer) -> Tensor:
         layout = batch.layout.select(batch.layout.starts)

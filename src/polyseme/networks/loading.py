@@ -1,6 +1,6 @@
 """A network from a checkpoint, and back to named tensors."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -24,8 +24,7 @@ def load_network(description: Description) -> tuple[Network, dict[str, Tensor]]:
     tensors = _stored(description)
     with torch.device("meta"):
         head = _sequence_head(description, len(description.labels)) if description.labels else None
-    network, _ = _filled(description, tensors, head)
-    return network, tensors
+    return _filled(description, tensors, head), tensors
 
 
 def load_language_model(description: Description) -> Network:
@@ -34,30 +33,26 @@ def load_language_model(description: Description) -> Network:
     [[projection]] = WeightNames(description.family, LanguageHead.kind).stored("head.projection")
     with torch.device("meta"):
         head = LanguageHead(replace(spec, tied=spec.tied and projection not in tensors), description.spec.backbone)
-    return _filled(description, tensors, head)[0]
+    return _filled(description, tensors, head)
 
 
 def new_classifier(description: Description, labels: Sequence[str], seed: int) -> Network:
     """A network to train, in memory of its own. Labels that the checkpoint's head knows by name keep their weights."""
-    with torch.device("meta"):
-        head = _sequence_head(description, len(description.labels) or len(labels))
-    tensors, optional = _stored(description), []
-    if not description.labels:
-        optional = [f"head.{name}" for name, _ in head.named_parameters()]
-        for name in ("head.output.weight", "head.output.bias"):  # another task's head may be stored under this name
-            tensors.pop(WeightNames(description.family, head.kind).stored(name)[0][0], None)
-    network, absent = _filled(description, tensors, head, optional)
-
+    head = _sequence_head(description, len(labels))
+    network, _ = load_network(description)
     generator = torch.Generator().manual_seed(seed)
-    if "head.dense.weight" in absent:
-        head.dense.weight.data.normal_(std=_FRESH_DEVIATION, generator=generator)
-    weight = torch.randn(len(labels), head.output.in_features, generator=generator) * _FRESH_DEVIATION
-    bias = torch.zeros(len(labels))
-    known = {label_key(label): row for row, label in enumerate(description.labels)}
-    for row, key in enumerate(map(label_key, labels)):
-        if key in known:
-            weight[row], bias[row] = head.output.weight.data[known[key]], head.output.bias.data[known[key]]
-    head.output.weight.data, head.output.bias.data, head.output.out_features = weight, bias, len(labels)
+    with torch.no_grad():
+        for linear in (head.dense, head.output):
+            linear.weight.normal_(std=_FRESH_DEVIATION, generator=generator)
+            linear.bias.zero_()
+        if isinstance(earlier := network.head, SequenceHead):
+            head.dense = earlier.dense
+            known = {label_key(label): row for row, label in enumerate(description.labels)}
+            for row, key in enumerate(map(label_key, labels)):
+                if key in known:
+                    head.output.weight[row] = earlier.output.weight[known[key]]
+                    head.output.bias[row] = earlier.output.bias[known[key]]
+    network.head = head.eval()
     unmap(network)
     return network
 
@@ -90,16 +85,11 @@ def _sequence_head(description: Description, labels: int) -> SequenceHead:
     return SequenceHead(description.spec.sequence_head, description.spec.backbone.stack.width, labels)
 
 
-def _filled(
-    description: Description,
-    tensors: dict[str, Tensor],
-    head: SequenceHead | LanguageHead | None,
-    optional: Collection[str] = (),
-) -> tuple[Network, list[str]]:
+def _filled(description: Description, tensors: dict[str, Tensor], head: SequenceHead | LanguageHead | None) -> Network:
     with torch.device("meta"):
         network = Network(Transformer(description.spec.backbone), head)
     try:
-        absent = import_weights(network, tensors, WeightNames(description.family, network.head_kind), optional)
+        import_weights(network, tensors, WeightNames(description.family, network.head_kind))
     except ModelError as fault:
         raise damaged(description.folder, fault) from None
-    return network.eval(), absent
+    return network.eval()

@@ -4,15 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
+from polyseme.kernels.noise import Noise
+from polyseme.kernels.plain import Kernels
 from polyseme.layers.run import Run
+from polyseme.networks.heads import SequenceHead
 from polyseme.networks.network import Network
 from polyseme.packing import Batch, Encoded, Ints, within_budget
 from polyseme.training.objective import Objective
 
 _HEAD_RATE = 10.0  # the last layer starts from noise, and has the farthest to go
+_HEAD_SAMPLE = 128  # sequences
 
 
 class Classification(Objective):
@@ -23,6 +28,15 @@ class Classification(Objective):
         self.network, self.texts, self.examples = network, texts, texts.texts
         self.classes = classes[texts.owners]  # per sequence
         self.shares = (1 / texts.window_counts()[texts.owners]).astype(np.float32)
+
+    @torch.no_grad()
+    def start_new_head(self, kernels: Kernels) -> None:
+        assert isinstance(self.network.head, SequenceHead)
+        sample = np.random.default_rng(0).permutation(len(self.texts.lengths))[:_HEAD_SAMPLE]
+        batches = map(self.texts.batch, within_budget(sample, self.texts.lengths, kernels.inference_tokens))
+        run = Run(kernels, Noise(seed=0, step=-1))  # with dropout, as the head will see them
+        states = [self.network.backbone(replace(batch, read=batch.layout.starts), run) for batch in batches]
+        self.network.head.standardise(torch.cat(states).float())
 
     def batches(self, examples: Ints, token_budget: int) -> Iterator[Batch]:
         for sequences in within_budget(self.texts.sequences_of(examples), self.texts.lengths, token_budget):

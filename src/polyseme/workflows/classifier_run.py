@@ -89,6 +89,8 @@ class ClassifierRun:
         network = new_classifier(self.start, self.labels, seed).to(self.kernels.device)
         with narrowed(network.backbone, self.texts) as (training, validation):
             objective = Classification(network, training, self.classes)
+            if not self.start.labels:
+                objective.start_new_head(self.kernels)
             schedule = Schedule(**notes["schedule"]) if "schedule" in notes else self._plan(objective)
             say(
                 f"Training in {self.kernels.precision} on {len(self.training):,} rows, validating on "

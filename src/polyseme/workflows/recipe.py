@@ -14,7 +14,7 @@ from polyseme.training.schedule import Schedule
 from polyseme.training.trainer import Trainer
 
 LEAST_STEPS = 100  # fewer leave a new head predicting one class
-STEPS_PER_CLASS = 12
+STEPS_PER_CLASS = 6
 SHORT_RUN = 200  # steps
 MOST_CHECKS = 4
 MOST_STRETCH = 3  # spare minutes lengthen the usual schedule by up to this factor; more would only overfit
