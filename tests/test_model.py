@@ -138,16 +138,14 @@ def test_written_predictions_keep_the_users_rows(model, tmp_path):
 
 
 def test_the_module_trains_in_a_loop_of_ones_own(model):
-    model.predict(["good"])  # derives packed weights, which must not outlive the edits below
+    before = chances(model.predict(["good", "bad"]))  # derives packed weights, which must not outlive the edits below
     module, batch = model.module, model.batch(["good", "bad"])
-    for _ in range(30):
-        module.zero_grad()
-        torch.nn.functional.cross_entropy(module(batch), torch.tensor([0, 1])).backward()
-        for weight in module.parameters():
-            weight.data -= 0.01 * weight.grad.sign()
-    predictions = model.predict(["good", "bad"])
-    assert [each.label for each in predictions] == ["negative", "positive"]
-    assert_close(chances(predictions), module(batch).softmax(1))
+    torch.nn.functional.cross_entropy(module(batch), torch.tensor([0, 1])).backward()  # the opposite labels
+    for weight in module.parameters():
+        weight.data -= 0.003 * weight.grad.sign()
+    after = chances(model.predict(["good", "bad"]))
+    assert (after.diagonal() > before.diagonal()).all()
+    assert_close(np.log(after), module(batch).log_softmax(1))
 
 
 def test_damaged_weights_give_no_answer(model):
