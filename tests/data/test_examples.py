@@ -17,14 +17,14 @@ def test_untidy_labels_are_one_and_blanks_are_counted(saved):
     content = "text,label\na,refund \nb,Refund\nc,\nd,Refund\n,Late\nf,Late  order\ng,late order\nh, \n"
     examples = read_examples([saved(content)], {})
     assert examples.labels == ["Refund", "Refund", "Refund", "Late order", "Late order"]
-    assert examples.skipped_note().endswith("data.csv: no label (2: lines 4, 9); no text (line 6).")
+    assert examples.notes()[0].endswith("data.csv: no label (2: lines 4, 9); no text (line 6).")
     assert examples.take([4, 0]).texts == [("g",), ("a",)]
 
 
 def test_decomposed_hangul_is_the_same_label_and_the_text_is_untouched():
     decomposed = unicodedata.normalize("NFD", "긍정")
     examples = read_examples([[{"text": decomposed, "label": decomposed}, {"text": "좋다", "label": "긍정"}]], {})
-    assert (examples.labels, examples.texts[0], examples.skipped_note()) == (["긍정", "긍정"], (decomposed,), None)
+    assert (examples.labels, examples.texts[0], examples.notes()) == (["긍정", "긍정"], (decomposed,), [])
 
 
 def test_label_keys_and_order():
@@ -39,7 +39,7 @@ def test_sources_are_joined_whatever_their_column_order(saved):
     second = saved("label;review\nyes;fine\nyes;nice\n;odd\n", "feb.csv")
     examples = read_examples([first, second], {})
     assert (examples.labels, examples.texts[2]) == (["yes", "no", "yes", "yes"], ("fine",))
-    assert examples.skipped_note().endswith("feb.csv (line 4).")
+    assert examples.notes()[0].endswith("feb.csv (line 4).")
 
 
 @pytest.mark.parametrize("content", ["text,label\n", "text,label\na,\nb,\n"])

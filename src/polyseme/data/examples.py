@@ -32,10 +32,8 @@ class Examples:
         chosen = list(indices)
         return replace(self, texts=[self.texts[at] for at in chosen], labels=[self.labels[at] for at in chosen])
 
-    def skipped_note(self) -> str | None:
-        if not (count := len(self.skipped)):
-            return None
-        return f"Skipped {count:,} row{'s' * (count > 1)} of {self.name}: {summarise(self.skipped)}."
+    def notes(self) -> list[str]:
+        return _skipped_notes(self.name, self.skipped)
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,9 @@ class Inputs:
     table: Table
     texts: list[Text]
     """One for each row of the table."""
+
+    def notes(self) -> list[str]:
+        return _skipped_notes(self.table.name, self.table.skipped)
 
 
 def read_examples(sources: Sequence[Data], options: ReadOptions, remembered: Columns | None = None) -> Examples:
@@ -55,7 +56,9 @@ def read_examples(sources: Sequence[Data], options: ReadOptions, remembered: Col
     return parts[0] if len(parts) == 1 else _joined(parts)
 
 
-def read_inputs(data: Data, options: ReadOptions, remembered: Columns | None = None) -> Inputs:
+def read_inputs(
+    data: Data, options: ReadOptions, remembered: Columns | None = None, labels: Sequence[str] = ()
+) -> Inputs:
     table = _read(data, options, remembered)
     if malformed := [row for row in table.skipped if row.malformed]:
         mend = (
@@ -137,6 +140,11 @@ def _joined(parts: Sequence[Examples]) -> Examples:
         parts[0].columns,
         [replace(row, reason=f"{row.reason} in {part.name}") for part in parts for row in part.skipped],
     )
+
+
+def _skipped_notes(name: str, skipped: Sequence[Skipped]) -> list[str]:
+    count = len(skipped)
+    return [f"Skipped {count:,} row{'s' * (count > 1)} of {name}: {summarise(skipped)}."] if skipped else []
 
 
 def _no_rows(name: str, skipped: Sequence[Skipped]) -> DataError:

@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from itertools import chain
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from polyseme.data.formulas import guarded
-from polyseme.data.table import Table, distinct_names
+from polyseme.data.table import Data, Table, distinct_names
 from polyseme.errors import OutputError
 from polyseme.files import replacing
 from polyseme.results import Prediction
@@ -19,11 +20,15 @@ from polyseme.results import Prediction
 Rows: TypeAlias = Iterable[Sequence[str | float]]
 
 
-def check_output(path: str | PathLike[str]) -> None:
+def check_output(path: str | PathLike[str], source: Data | None = None) -> None:
     if Path(path).is_dir():
         raise OutputError(f"{path} is a folder. Name a file, such as {Path(path) / 'predictions.csv'}.")
     if Path(path).suffix.lower() not in _WRITERS:
         raise OutputError(f"Cannot tell what to write to {path}. End the name in one of {', '.join(_WRITERS)}.")
+    # Other sheets, formatting and skipped rows would be lost. A file that cannot be found is at no risk.
+    with suppress(OSError, ValueError, RuntimeError):
+        if isinstance(source, str | PathLike) and Path(path).expanduser().samefile(Path(source).expanduser()):
+            raise OutputError(f"{path} is the data itself, and would be replaced. Name another file with --out.")
 
 
 def write_predictions(path: str | PathLike[str], table: Table, predictions: Sequence[Prediction]) -> None:
