@@ -1,6 +1,5 @@
 import json
 import unicodedata
-from dataclasses import asdict
 
 import pytest
 
@@ -46,9 +45,9 @@ def test_columns_are_found(saved, header, kinds, text, label, copies):
     if text is None:
         *text, label = header.split(",")
     columns = read_examples([saved(table(header, kinds, copies))], {}).columns
-    assert columns == Columns(tuple(text), label)
-    stored = json.loads(json.dumps(asdict(columns)))
-    assert Columns(tuple(stored["text"]), stored["label"]) == columns
+    assert columns == Columns(tuple(text), label, "csv", len(kinds.split()))
+    stored = json.loads(json.dumps(vars(columns)))
+    assert Columns(**stored | {"text": tuple(stored["text"])}) == columns
 
 
 @pytest.mark.parametrize(
@@ -73,7 +72,7 @@ def test_doubt_is_put_to_the_user(saved, header, kinds, options, message):
 def test_flags_take_names_and_positions_and_join_three_columns(saved):
     path = saved(table("P,Q,R,S", "code text more class"))
     examples = read_examples([path], {"text": ["p", "2", "R"], "label": 4})
-    assert examples.columns == Columns(("P", "Q", "R"), "S")
+    assert examples.columns == Columns(("P", "Q", "R"), "S", "csv", 4)
     assert examples.texts[0] == ("A-0 the food was good on day 0 and we came back 0 times",)
     assert read_inputs(["one text"], {}, examples.columns).texts == [("one text",)]
 
@@ -81,12 +80,52 @@ def test_flags_take_names_and_positions_and_join_three_columns(saved):
 def test_flags_beat_remembered_names_which_beat_inference(saved):
     path = saved(table("text,memo,label,team", "text more bit class"))
     remembered = Columns(("Memo",), "team")
-    assert read_examples([path], {}, remembered).columns == Columns(("memo",), "team")
-    assert read_examples([path], {"text": "text", "label": "label"}, remembered).columns == Columns(("text",), "label")
+    assert read_examples([path], {}, remembered).columns == Columns(("memo",), "team", "csv", 4)
+    assert read_examples([path], {"text": "text", "label": "label"}, remembered).columns == Columns(
+        ("text",), "label", "csv", 4
+    )
 
 
-def test_remembered_positions_pick_nothing_in_a_file_of_another_shape(saved):
-    assert read_examples([saved(table("", "text bit"))], {}, Columns((2,), 1)).columns == Columns((1,), 2)
+@pytest.mark.parametrize("text", [[2], [3], [3, 2]])
+def test_positions_are_remembered_for_a_file_of_the_same_shape(saved, text):
+    path = saved("".join(f"{n % 2}\tgood {n}\tit was a film of the year {n}\n" for n in range(12)))
+    trained = read_examples([path], {"text": text, "label": 1})
+    examples, inputs = read_examples([path], {}, trained.columns), read_inputs(path, {}, trained.columns)
+    assert trained.texts[0] == tuple({2: "good 0", 3: "it was a film of the year 0"}[at] for at in text)
+    assert examples.texts == inputs.texts == trained.texts
+    assert (examples.labels, examples.notes(), inputs.notes()) == (trained.labels, [], [])
+    with pytest.raises(DataError, match="--text"):
+        read_inputs(
+            saved("".join(f"good {n}\tit was a film of the year {n}\n" for n in range(12))), {}, trained.columns
+        )
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_remembered_positions_pick_nothing_in_a_file_of_another_layout(saved, width):
+    examples = read_examples([saved(table("", "text bit"))], {}, Columns((2,), 1, "csv", width))
+    assert examples.columns == Columns((1,), 2, "csv", 2)
+
+
+def test_labels_before_texts_are_remembered(saved):
+    path = saved("sport we won\ntech it is fast\n")
+    columns = read_examples([path], {"label": 1}).columns
+    assert read_examples([path], {}, columns).labels == ["sport", "tech"]
+    assert read_inputs(path, {}, columns, ["sport", "tech"]).texts == [("we won",), ("it is fast",)]
+    plain = saved("sport is fun\nwe won\n")
+    assert read_inputs(plain, {}, columns, ["sport", "tech"]).texts == [("sport is fun",), ("we won",)]
+
+
+def test_flags_cannot_change_a_models_shape():
+    rows = [{"a": "good", "b": "bad"}]
+    with pytest.raises(DataError, match=r"reads pairs.*--text twice"):
+        read_inputs(rows, {"text": "a"}, Columns(("a", "b"), "label"))
+    for text in [("a",), ("a", "b", "c")]:
+        with pytest.raises(DataError, match="reads single texts"):
+            read_inputs(rows, {"text": ["a", "b"]}, Columns(text, "label"))
+
+
+def test_a_list_of_pairs_keeps_its_order():
+    assert read_inputs([("a", "b")], {}, Columns(("text_pair", "text"), "label")).texts == [("a", "b")]
 
 
 def test_a_pair_model_refuses_single_texts(saved):

@@ -1,4 +1,5 @@
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,12 +82,99 @@ def test_labels_that_are_classes(labels):
         ["The food was good", "The room was bad", "The end", "The staff; the view"],
         ["10 reasons to go", "3 days was enough", "1 more thing"],
         ["5 stars", "No comment"],
+        ["5 stars good film", "1 star bad film"] * 2,
+        ["5 stars good film", "1 star bad film"] * 20,
+        ["Positive experience overall", "Positive vibes only"],
+        ["Bad,the staff were nice though", "Great,will come again"],
+        ["Bad,the staff were nice", "Great,will come again", "Great,we liked it", "Great,a fine view"],
+        ["Great film, 10", "Awful plot, 2", "Not bad at all, 7"],
+        ["Stocks crash | Reuters", "A good day | BBC", "Oil is up | Reuters"],
+        ["good film;bad plot"],
+        ["재밌다,최고"],
+        ["배송이 빨라요", "좋아요", "문의, 답변", "별로예요", "최고"],
+        ["question, comment" if n == 12 else f"the film was good {n}" for n in range(1000)],
+        ["question, comment" if n == 12 else f"well {n}, it was good {n}" for n in range(30)],
+        ["", "good film", "", "", "bad film"],
         ['"It opens', "and goes on", 'and ends"'],
         ["[속보] 눈이 온다", "{name} is here"],
     ],
 )
-def test_plain_lines_stay_whole(saved, lines):
-    assert read_inputs(saved("\n".join(lines)), {}, Columns((2,), 1)).texts == [(line,) for line in lines]
+@pytest.mark.parametrize("remembered", [None, Columns((2,), 1, "csv", 2), Columns((2,), 1, "label text", 2)])
+def test_plain_lines_stay_whole(saved, lines, remembered):
+    inputs = read_inputs(saved("\n".join(lines)), {}, remembered, ["1", "5", "positive"] if remembered else [])
+    assert inputs.texts == [(line,) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("1 good\n0 bad\n" * 10, []),
+        ("sport good\ntech bad\n" * 10, ["sport", "tech"]),
+        ("good,pos\nbad,neg\n", ["NEG", "POS"]),
+        ("ref,what\nA-1,good\nA-2,bad\n", []),
+    ],
+)
+def test_evident_columns_are_cut_off_with_a_note(saved, content, labels):
+    inputs = read_inputs(saved(content), {}, None, labels)
+    assert inputs.texts[:2] == [("good",), ("bad",)]
+    assert [note.startswith("Using column") for note in inputs.notes()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("lines", "text"),
+    [
+        (["1 good", "0 bad"] * 10, 1),
+        (["1 good", "0 bad"] * 10, 0),
+        (["text,label", "", '"a",b'], "0"),
+        (['["Dune"] was good', "bad\tfilm"], 0),
+    ],
+)
+def test_whole_lines_can_be_forced(saved, lines, text):
+    inputs = read_inputs(saved("\n".join(lines)), {"text": text})
+    assert (inputs.texts, inputs.notes()) == ([(line,) for line in lines], [])
+
+
+def test_blank_cells_of_one_column_are_texts(saved):
+    inputs = read_inputs(saved('text\ngood\n""\n \nbad\n""\n\n'), {})
+    assert (inputs.texts, inputs.notes()) == ([("good",), ("",), ("",), ("bad",), ("",)], [])
+
+
+def test_notes_tell_what_was_guessed_or_left_out(saved):
+    model = Columns(("text",), "toxic")
+    assert read_inputs(saved("id,text\n1,good\n"), {}, model).notes() == []
+    assert read_inputs(["", ""], {}, model).notes() == read_inputs([("a", "b")], {}).notes() == []
+    guess, skipped = read_inputs(saved("id,review\n1,good\n\n2,bad\n"), {}, model).notes()
+    assert "column 'review'" in guess
+    assert skipped.endswith("empty row (line 3).")
+    assert "is blank" in read_inputs(saved("id,text,remarks\n1,,good\n"), {}, model).notes()[0]
+    assert "as one text" in read_inputs(saved("good film;bad plot\n"), {}, model).notes()[0]
+    path = saved("text,verified\ngood,0\nbad,1\n")
+    assert "'verified' as the label" in read_examples([path], {}, model).notes()[0]
+    assert read_examples([path], {}).notes() == read_examples([path], {"label": 2}, model).notes() == []
+
+
+def test_sources_must_answer_the_same_question(saved):
+    first = saved("text,sentiment\ngood,yes\nfine,yes\n", "a.csv")
+    ratings = saved("text,rating\nbad,1\n", "b.csv")
+    with pytest.raises(DataError, match=r"'rating' of .*b\.csv has no label in common with column 'sentiment'"):
+        read_examples([first, ratings], {})
+    assert read_examples([first, ratings], {"label": 2}).labels == ["yes", "yes", "1"]
+    assert read_examples([first, saved("text,Sentiment\nbad,no\n")], {}).labels == ["yes", "yes", "no"]
+    assert read_examples([first, saved("text,label\nnice,yes\n")], {}).labels == ["yes"] * 3
+
+
+@pytest.mark.parametrize(
+    ("data", "advice"),
+    [
+        (["a.csv", "b.csv"], "each file on its own"),
+        ([Path("a.csv")], "each file on its own"),
+        ([("good", "yes"), ("bad", "no")], "dicts"),
+        ([("good", 1), ("bad", 0)], "dicts"),
+    ],
+)
+def test_lists_that_are_not_labelled_rows(data, advice):
+    with pytest.raises(DataError, match=advice):
+        read_examples([data], {})
 
 
 @pytest.mark.parametrize(
@@ -96,7 +184,8 @@ def test_plain_lines_stay_whole(saved, lines):
         "Text\ngood, very\nbad\n",
         "My export\n\ntext\ngood, very\nbad\n",
         "VOC\ngood, very\nbad\n",
-        "1 good, very\n0 bad\n",
+        "LOC:city good, very\nHUM:ind bad\n",
+        '7,"good, very"\n8,bad\n',
         'id,text,label\n7,"good, very",a\n8,bad,b\n',
         '["good, very", "bad"]',
     ],

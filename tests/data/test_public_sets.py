@@ -1,5 +1,7 @@
 import pytest
 
+from polyseme.data.columns import Columns
+from polyseme.data.examples import read_inputs
 from polyseme.data.inspection import inspect
 from polyseme.data.reading import read_table
 
@@ -59,6 +61,14 @@ def test_goemotions_quotes_as_csv_does(shared):
     texts = [row[0] for row in read_table(shared / "data/goemotions/dev.tsv", {}).rows]
     assert any('"' in text for text in texts)
     assert not any(text.startswith('"""') for text in texts)
+
+
+@pytest.mark.parametrize("name", ["sst2/stsa.binary.dev", "trec/TREC.test"])
+@pytest.mark.parametrize("model", [(), (Columns(("review",), "mood", "csv", 2), ["bad", "good"])])
+def test_any_model_gets_just_the_texts(shared, name, model):
+    path = shared / "data" / name
+    lines = path.read_text(encoding="utf-8").splitlines()
+    assert read_inputs(path, {}, *model).texts == [(line.split(maxsplit=1)[1].strip(),) for line in lines]
 
 
 def test_trec_is_latin_1(shared):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyseme.data.reading import read_table
-from polyseme.errors import DataError
+from polyseme.errors import DataError, OptionError
 
 HEADER = ["text", "label"]
 ROWS = [["Fine, thanks", "a"], ['She said "no"; twice', "b"], ["똠방각하", "긍정"], ["two\nlines", "a"]]
@@ -96,7 +96,7 @@ def test_every_row_is_read_or_skipped_with_a_reason(saved):
     assert (table.rows, table.lines) == ([["good", "a"], ["short", ""], ["fine", "a"]], [4, 8, 9])
     assert reasons(table) == [
         (1, "above the header"),
-        (2, "empty row"),
+        (2, "above the header"),
         (5, "empty row"),
         (6, "more than 2 cells"),
         (7, "the header again"),
@@ -117,6 +117,29 @@ def test_a_header_with_unusual_names_is_told_by_the_rows_below(saved):
 
 def test_a_label_that_is_also_a_column_name_is_no_header(saved):
     assert len(read_table(saved("where is it,question\nnice work,praise\n" * 3), {}).rows) == 6
+
+
+@pytest.mark.parametrize("at", [0, 1, 15])
+def test_a_data_row_made_of_column_names_is_no_header(saved, at):
+    rows = [[f"the film was good {n}", "praise" if n < 50 else "question"] for n in range(100)]
+    rows[at] = ["feedback", "question"]
+    assert read_table(saved(as_csv(rows)), {}).rows == rows
+    assert read_table(saved(as_csv([HEADER, *rows])), {}).rows == rows
+
+
+def test_notes_as_wide_as_the_table_are_above_its_header(saved):
+    rows = [[f"the film was good {n}", "ab"[n % 2]] for n in range(9)]
+    assert read_table(saved(as_csv([["Made by", "Kim"], ["Date", "2024-01-02"], HEADER, *rows])), {}).rows == rows
+
+
+@pytest.mark.parametrize("options", [{"encoding": 5}, {"text": [None]}, {"label": ["a"]}, {"sheet": 1.5}])
+def test_options_of_the_wrong_type(saved, options):
+    with pytest.raises(OptionError, match=f"--{next(iter(options))} must be"):
+        read_table(saved("text,label\na,b\n"), options)
+
+
+def test_ascii_is_called_ascii(saved):
+    assert read_table(saved("text,label\na,b\n"), {}).encoding == "ascii"
 
 
 def test_blank_and_repeated_names_are_made_distinct(saved):

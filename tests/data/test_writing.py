@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyseme.data.reading import read_table
-from polyseme.data.writing import check_output, write_rows
+from polyseme.data.writing import check_output, write_predictions, write_rows
 from polyseme.errors import OutputError
+from polyseme.results import Prediction
 
 SUFFIXES = [".csv", ".tsv", ".jsonl", ".xlsx"]
 
@@ -64,6 +65,25 @@ def test_excel_limits_are_errors_that_spare_the_earlier_file(tmp_path, row, limi
     with pytest.raises(OutputError, match=rf"a\.xlsx: row 2 .*{limit}.*\.csv"):
         write_rows(path, ["text"], [row])
     assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier", [path])
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_json_lines_keep_their_values(saved, tmp_path, count):
+    records = [{"id": 7, "text": "\ud83d", "ok": True, "tags": ["a, b"], "meta": {"x": None}}, {"text": "b"}][:count]
+    table = read_table(saved("\n".join(map(json.dumps, records))), {})
+    write_predictions(tmp_path / "a.jsonl", table, [Prediction("yes", 0.5, {}, ("a",))] * count)
+    written = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
+    assert written == [record | {"prediction": "yes", "score": 0.5} for record in records]
+
+
+def test_the_source_is_not_written_over(saved, tmp_path, monkeypatch):
+    source = saved("text\ngood\n")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(OutputError, match="is the data itself"):
+        check_output("data.csv", source)
+    check_output("other.csv", source)
+    check_output(source, ["data.csv"])
+    check_output(source, "no file\0")
 
 
 def test_outputs_are_refused_early(tmp_path):

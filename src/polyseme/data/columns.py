@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from polyseme.data import names
+from polyseme.data.labelled import LABEL_TEXT
 from polyseme.data.labels import fold, is_usual_label
 from polyseme.data.profiles import Profile, profiles
-from polyseme.data.reading import text_option
+from polyseme.data.reading import asks_only_for, text_option
 from polyseme.data.table import Table, listed
 from polyseme.errors import DataError
 from polyseme.options import ReadOptions
@@ -19,6 +20,9 @@ class Columns:
 
     text: tuple[str | int, ...]
     label: str | int | None
+    format: str | None = None
+    width: int = 0
+    """With `format`, the shape of the table: positions mean nothing in another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +33,40 @@ class _Column:
 
 
 def find_text(table: Table, options: ReadOptions, remembered: Columns | None = None) -> tuple[str | int, ...]:
-    if asked := text_option(options):
-        return tuple(_resolve(table, column, "--text") for column in asked)
-    if remembered and all(known := [_named(table, column) for column in remembered.text]):
-        return tuple(filter(None, known))
-    label = options.get("label", remembered.label if remembered and isinstance(remembered.label, str) else None)
-    text = _infer_text(table, _find(table, label))
+    if asked := _asked_text(table, options):
+        if remembered and len(remembered.text) == 2 != len(asked):
+            raise DataError(f"The model reads pairs of texts. Pass --text twice, once for each. {_choices(table)}")
+        if remembered and len(asked) == 2 != len(remembered.text):
+            raise DataError(f"The model reads single texts, and two --text make a pair. Pass one. {_choices(table)}")
+        return asked
+    if known := recall_text(table, remembered):
+        return known
+    label = _find(table, options["label"]) if "label" in options else recall_label(table, remembered)
+    text = _infer_text(table, label)
     if remembered and len(text) != len(remembered.text) and (len(table.columns) > 1 or len(remembered.text) == 2):
         raise _mismatch(table, len(text), len(remembered.text))
+    if remembered and _is_doubtful(table, text, label, remembered):
+        raise DataError(f"{table.name} is not laid out as the training data was. Pass --text. {_choices(table)}")
     return text
+
+
+def recall_text(table: Table, remembered: Columns | None) -> tuple[str | int, ...]:
+    """Empty unless every column is there. A list of texts has no names to recall: its own are made up."""
+    if not remembered or table.format == "texts":
+        return ()
+    known = [_recall(table, column, remembered) for column in remembered.text]
+    return tuple(filter(None, known)) if all(known) else ()
+
+
+def recall_label(table: Table, remembered: Columns | None) -> str | int | None:
+    return _recall(table, remembered.label, remembered) if remembered else None
 
 
 def find_label(
     table: Table, text: Sequence[str | int], options: ReadOptions, remembered: Columns | None = None
 ) -> str | int:
     if "label" not in options:
-        known = _named(table, remembered.label) if remembered else None
+        known = recall_label(table, remembered)
         return known if known and known not in text else _infer_label(table, text)
     label = _resolve(table, options["label"], "--label")
     if label in text:
@@ -53,8 +75,7 @@ def find_label(
 
 
 def require_asked(table: Table, options: ReadOptions) -> None:
-    for column in text_option(options):
-        _resolve(table, column, "--text")
+    _asked_text(table, options)
     if "label" in options:
         _resolve(table, options["label"], "--label")
 
@@ -63,12 +84,44 @@ def index_of(table: Table, column: str | int) -> int:
     return column - 1 if isinstance(column, int) else table.columns.index(column)
 
 
+def _asked_text(table: Table, options: ReadOptions) -> tuple[str | int, ...]:
+    if table.format == "lines" and asks_only_for(options, 0):
+        return (1,)
+    return tuple(_resolve(table, column, "--text") for column in text_option(options))
+
+
+def _recall(table: Table, column: str | int | None, remembered: Columns) -> str | int | None:
+    return column if isinstance(column, int) and _laid_out_as(table, remembered) else _named(table, column)
+
+
+def _laid_out_as(table: Table, remembered: Columns) -> bool:
+    if table.has_header or table.shape != (remembered.format, remembered.width):
+        return False
+    if table.format == LABEL_TEXT or not isinstance(remembered.label, int):
+        return True
+    # The same shape may have text and label the other way round.
+    columns = profiles(table.rows, remembered.width)
+    label, *texts = (columns[index_of(table, column)] for column in (remembered.label, *remembered.text))
+    return label.codes or any(
+        len(text.values) > len(label.values) or text.mean(len) >= label.mean(len) for text in texts
+    )
+
+
+def _is_doubtful(table: Table, text: Sequence[str | int], label: str | int | None, remembered: Columns) -> bool:
+    """With no names on either side, nothing says which of several texts training chose, or in what order."""
+    positions = [column for column in remembered.text if isinstance(column, int)]
+    if table.has_header or not positions or len(table.columns) == 1:
+        return False
+    others = [column.holds for column in _candidates(table, [*text, label])]
+    rivals = [holds for holds in others if holds.words > 1 and not holds.codes and not holds.classes]
+    return bool(rivals) or positions != sorted(positions)
+
+
 def _keys(table: Table) -> Sequence[str | int]:
     return table.columns if table.has_header else range(1, len(table.columns) + 1)
 
 
 def _named(table: Table, column: str | int | None) -> str | int | None:
-    """Positions are never recalled: in a file of another shape they would pick a wrong column unnoticed."""
     if not isinstance(column, str):
         return None
     keys = dict(zip(table.columns, _keys(table), strict=True))

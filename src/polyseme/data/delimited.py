@@ -9,6 +9,7 @@ from statistics import mode
 
 from polyseme.data.grid import HEADER_DEPTH, count_names
 from polyseme.data.labels import is_number, is_usual_label
+from polyseme.data.names import label_rank
 from polyseme.data.profiles import profiles
 from polyseme.data.table import Row
 
@@ -21,10 +22,7 @@ def find_separator(text: str, expected: Collection[str]) -> str | None:
     """None for lines that are not a table, though they may be full of commas."""
     sample = text[: text.find("\n", _SAMPLE) + 1 or None]
     tables = {separator: _cells(sample, separator) for separator in FORMATS}
-    names = {
-        separator: max((count_names(cells, expected) for cells in rows[:HEADER_DEPTH]), default=0)
-        for separator, rows in tables.items()
-    }
+    names = {separator: _header_names(rows, expected) for separator, rows in tables.items()}
     if max(names.values()) > 1:
         return max(names, key=names.__getitem__)
     first, _, rest = sample.lstrip().partition("\n")
@@ -57,8 +55,8 @@ def split_rows(text: str, separator: str) -> list[Row]:
 
 def split_lines(text: str, expected: Collection[str]) -> list[Row]:
     """One cell a row. A spreadsheet quotes a single column as it does any other; a plain list of texts does not."""
-    rows = list(_quoted_rows(text, "\n"))
-    lines = text.split("\n")
+    rows = list(_quoted_rows(text.rstrip() + "\n", "\n"))
+    lines = text.rstrip().split("\n")
     stray = any('"' in lines[row.line - 1] and lines[row.line - 1] == row.cells[0] for row in rows)
     if count_names(rows[0].cells, expected) or not (stray or any(map(_breaks, rows))):
         return rows
@@ -94,6 +92,18 @@ def _breaks(row: Row) -> int:
 
 def _cells(text: str, separator: str) -> list[list[str]]:
     return [row.cells for row in _quoted_rows(text, separator) if any(map(str.strip, row.cells))]
+
+
+def _header_names(rows: list[list[str]], expected: Collection[str]) -> int:
+    """The most column names in a row that has a table under it. A text, too, may read `question, comment`."""
+    most = 0
+    for at, cells in enumerate(rows[:HEADER_DEPTH]):
+        below = rows[at + 1 :]
+        # Rows whose label is yet to be filled in may lack the separator before it.
+        opens = at == 0 and (not below or label_rank(cells[-1]))
+        if opens or sum(len(row) > 1 for row in below) > len(below) / 2:
+            most = max(most, count_names(cells, expected))
+    return most
 
 
 def _separates(separator: str, sample: str, rows: list[list[str]]) -> bool:

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from polyseme.data.columns import Columns, find_label, find_text, index_of
-from polyseme.data.labels import is_number, label_key, respelled
-from polyseme.data.reading import read_table
-from polyseme.data.table import Data, Skipped, Table, summarise
+from polyseme.data.columns import Columns, find_label, find_text, index_of, recall_label, recall_text
+from polyseme.data.hints import Hints
+from polyseme.data.labelled import LABEL_TEXT
+from polyseme.data.labels import fold, is_number, label_key, respelled
+from polyseme.data.reading import read_table, text_option
+from polyseme.data.table import EMPTY_ROW, Data, Skipped, Table, listed, summarise
 from polyseme.errors import DataError
 from polyseme.options import ReadOptions
 
@@ -24,6 +26,8 @@ class Examples:
     labels: list[str]
     columns: Columns
     skipped: list[Skipped]
+    guesses: Sequence[str] = ()
+    """Which columns were used, where neither a flag nor the model said."""
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -33,7 +37,7 @@ class Examples:
         return replace(self, texts=[self.texts[at] for at in chosen], labels=[self.labels[at] for at in chosen])
 
     def notes(self) -> list[str]:
-        return _skipped_notes(self.name, self.skipped)
+        return [*self.guesses, *_skipped_notes(self.name, self.skipped)]
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,23 @@ class Inputs:
     table: Table
     texts: list[Text]
     """One for each row of the table."""
+    guesses: Sequence[str] = ()
 
     def notes(self) -> list[str]:
-        return _skipped_notes(self.table.name, self.table.skipped)
+        notes = [*self.guesses, *_skipped_notes(self.table.name, self.table.skipped)]
+        if self.texts and self.table.format != "texts" and not any(map(any, self.texts)):
+            notes.append(f"Every text in {self.table.name} is blank. If they are in another column, pass --text.")
+        return notes
 
 
 def read_examples(sources: Sequence[Data], options: ReadOptions, remembered: Columns | None = None) -> Examples:
     parts: list[Examples] = []
     for source in sources:
         columns = remembered or (parts[0].columns if parts else None)
-        parts.append(labelled_rows(_read(source, options, columns), options, columns))
+        part = labelled_rows(read_table(source, options, _hints(columns)), options, columns)
+        if parts and "label" not in options:
+            _require_related(part, parts)
+        parts.append(part)
     if not parts:
         raise DataError("No data was given. Pass a file with a text and a label in each row.")
     return parts[0] if len(parts) == 1 else _joined(parts)
@@ -59,24 +70,40 @@ def read_examples(sources: Sequence[Data], options: ReadOptions, remembered: Col
 def read_inputs(
     data: Data, options: ReadOptions, remembered: Columns | None = None, labels: Sequence[str] = ()
 ) -> Inputs:
-    table = _read(data, options, remembered)
+    """`labels` are the model's. They help to tell a label before a text from the text's first word."""
+    is_pair = remembered is not None and len(remembered.text) == 2
+    hints = replace(_hints(remembered), labels=frozenset(map(label_key, labels)), may_be_lines=not is_pair)
+    table = _with_blank_lines(read_table(data, options, hints))
     if malformed := [row for row in table.skipped if row.malformed]:
         mend = (
             "Mend or delete those rows"
             if "json" in table.format
-            else "Put quotes around each text that holds the separator"
+            else "Put quotes around each text that holds the separator, or pass --text 0 if each line is one text"
         )
         raise DataError(f"{table.name} has rows that cannot be read: {summarise(malformed)}. {mend}.")
     if not table.rows:
         return Inputs(table, [])
     # A flag that names a file's column has no bearing on texts given as such.
-    columns = find_text(table, {} if table.format == "texts" else options, remembered)
-    return Inputs(table, _texts(table, columns))
+    if table.format == "texts":
+        return Inputs(table, _texts(table, find_text(table, {}, remembered)))
+    text = find_text(table, options, remembered)
+    guesses = []
+    if table.uncut:
+        guesses.append(f"Read each line of {table.name} as one text. If it has columns, pass --text and a position.")
+    elif len(table.columns) > 1 and not (text_option(options) or recall_text(table, remembered)):
+        whole = ", or --text 0 for whole lines" if table.encoding and not table.has_header else ""
+        guesses.append(f"{_using(table, text)}. Pass --text for another{whole}.")
+    return Inputs(table, _texts(table, text), guesses)
 
 
 def labelled_rows(table: Table, options: ReadOptions, remembered: Columns | None = None) -> Examples:
     if not table.rows:
         raise _no_rows(table.name, table.skipped)
+    if table.format == "texts" and "label" not in options:
+        raise DataError(
+            "A list of strings or tuples holds texts, not labels. Pass rows as dicts, [{'text': ..., 'label': ...}], "
+            "or each file on its own: finetune('a.csv', 'b.csv', out=...)."
+        )
     text = find_text(table, options, remembered)
     label = find_label(table, text, options, remembered)
     at = index_of(table, label)
@@ -91,7 +118,12 @@ def labelled_rows(table: Table, options: ReadOptions, remembered: Columns | None
             labels.append(row[at])
     if not texts:
         raise _no_rows(table.name, skipped)
-    return Examples(table.name, texts, respelled(labels), Columns(text, label), sorted(skipped))
+    text_is_known = text_option(options) or recall_text(table, remembered)
+    label_is_known = "label" in options or label == recall_label(table, remembered)
+    guesses = []
+    if remembered and not (text_is_known and label_is_known):
+        guesses.append(f"{_using(table, text)} and column {label!r} as the label. Pass --text or --label for others.")
+    return Examples(table.name, texts, respelled(labels), Columns(text, label, *table.shape), sorted(skipped), guesses)
 
 
 def require_classes(examples: Examples) -> None:
@@ -120,8 +152,37 @@ def _label_lists(labels: Iterable[str]) -> list[str]:
     return [label for label in shared if parts[label] & alone]
 
 
-def _read(data: Data, options: ReadOptions, remembered: Columns | None) -> Table:
-    return read_table(data, options, [*remembered.text, remembered.label] if remembered else [])
+def _require_related(part: Examples, earlier: Sequence[Examples]) -> None:
+    """Files may hold a class each, but only a shared name shows that their labels answer the same question."""
+    column = part.columns.label
+    if isinstance(column, str) and any(fold(column) == fold(str(each.columns.label)) for each in earlier):
+        return
+    if not set(map(label_key, part.labels)) & {label_key(label) for each in earlier for label in set(each.labels)}:
+        raise DataError(
+            f"Column {column!r} of {part.name} has no label in common with column {earlier[0].columns.label!r} of "
+            f"{earlier[0].name}. If they belong together, give them the same header, or pass --label."
+        )
+
+
+def _hints(remembered: Columns | None) -> Hints:
+    if remembered is None:
+        return Hints()
+    names = (fold(column) for column in (*remembered.text, remembered.label) if isinstance(column, str))
+    return Hints(frozenset(names), (remembered.format, remembered.width))
+
+
+def _with_blank_lines(table: Table) -> Table:
+    """Where a line is a text, an empty line is a blank one: results must line up with the file."""
+    if table.format != LABEL_TEXT and (len(table.columns) > 1 or table.format == "jsonl"):
+        return table
+    blanks = {row.line: [""] * len(table.columns) for row in table.skipped if row.reason == EMPTY_ROW}
+    rows = dict(sorted([*zip(table.lines, table.rows, strict=True), *blanks.items()]))
+    skipped = [row for row in table.skipped if row.line not in blanks]
+    return replace(table, rows=list(rows.values()), lines=list(rows), skipped=skipped)
+
+
+def _using(table: Table, text: Sequence[str | int]) -> str:
+    return f"Using column{'s' * (len(text) > 1)} {listed(map(repr, text))} of {table.name} as the text"
 
 
 def _texts(table: Table, columns: Sequence[str | int]) -> list[Text]:
@@ -139,6 +200,7 @@ def _joined(parts: Sequence[Examples]) -> Examples:
         respelled([label for part in parts for label in part.labels]),
         parts[0].columns,
         [replace(row, reason=f"{row.reason} in {part.name}") for part in parts for row in part.skipped],
+        [guess for part in parts for guess in part.guesses],
     )
 
 

@@ -7,7 +7,7 @@ from statistics import mode
 from polyseme.data.labels import fold, is_number
 from polyseme.data.names import is_known
 from polyseme.data.profiles import Profile, is_code, profiles
-from polyseme.data.table import Row, Skipped, Table, distinct_names
+from polyseme.data.table import EMPTY_ROW, Row, Skipped, Table, distinct_names
 
 HEADER_DEPTH = 20
 
@@ -17,12 +17,14 @@ def tabulate(name: str, format: str, encoding: str | None, grid: Sequence[Row], 
     rows = [row for row in grid if _filled(row)]
     if not rows:
         return Table(name, format, encoding, (), False, [], [], [])
-    skipped = [Skipped(row.line, "empty row") for row in grid if row.line < rows[-1].line and not _filled(row)]
     top = _find_header(rows, expected)
     header = [] if top is None else rows[top].cells
-    if top is not None:
-        skipped += [Skipped(row.line, "above the header") for row in rows[:top]]
-        rows = rows[top + 1 :]
+    start = 0 if top is None else rows[top].line
+    # Lines come without the blank ones at the end, so an empty row there is a quoted, blank text.
+    end = (grid if format == "lines" else rows)[-1].line
+    skipped = [Skipped(row.line, "above the header") for row in grid if row.line < start]
+    skipped += [Skipped(row.line, EMPTY_ROW) for row in grid if start < row.line <= end and not _filled(row)]
+    rows = [row for row in rows if row.line > start]
     width = _width(header, rows, format)
     kept = []
     for row in rows:
@@ -44,8 +46,9 @@ def count_names(cells: Sequence[str], expected: Collection[str]) -> int:
 def _find_header(rows: Sequence[Row], expected: Collection[str]) -> int | None:
     top = rows[:HEADER_DEPTH]
     names = [count_names(row.cells, expected) for row in top]
-    if max(names) > 1:
-        return names.index(max(names))
+    for at in sorted(range(len(top)), key=lambda at: -names[at]):
+        if names[at] > 1 and _starts_table(rows, at):
+            return at
     if max(map(_filled, top)) == 1:
         # In a list of texts, a lone word further down is a header only if an empty row sets it off from a title.
         starts = [at for at, row in enumerate(top[:4]) if at == 0 or row.line > top[at - 1].line + 1]
@@ -57,6 +60,31 @@ def _find_header(rows: Sequence[Row], expected: Collection[str]) -> int | None:
         return first
     # pandas leaves its index column unnamed, so a header may be as sparse as a title.
     return first - 1 if first and names[first - 1] else None
+
+
+def _starts_table(rows: Sequence[Row], at: int) -> bool:
+    """Whether a row of column names is the header, and not data such as `feedback,question`."""
+    cells, above = rows[at].cells, [row.cells for row in rows[:at]]
+    sample = (row.cells for row in rows[at + 1 :: 1 + len(rows) // 1000])
+    body = [row for row in sample if list(map(fold, row)) != list(map(fold, cells))]
+    columns = list(zip(profiles(body, _extent(cells)), profiles(above, _extent(cells)), strict=True))
+    alike = sum(
+        _extent(row) == len(columns) and all(_fits(fold(cell), *pair) for cell, pair in zip(row, columns, strict=False))
+        for row in above
+    )
+    return alike <= len(above) / 2 and _heads(cells, body, named=True)
+
+
+def _fits(cell: str, below: Profile, above: Profile) -> bool:
+    """Whether a cell above a supposed header could belong to the column below it."""
+    if below.codes:
+        return is_code(cell)
+    if below.classes and cell in below.values:
+        return True
+    # In a sorted file, a class may occur only at the top.
+    if below.classes and below.words < 2:
+        return above.values[cell] > 1
+    return bool(cell) and not is_code(cell) and below.words / 3 <= len(cell.split()) <= below.words * 3
 
 
 def _heads(cells: Sequence[str], body: Sequence[Sequence[str]], named: bool) -> bool:

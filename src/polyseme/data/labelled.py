@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from polyseme.data.labels import is_usual_label
-from polyseme.data.table import Row
 
+LABEL_TEXT = "label text"
 _PREFIX = "__label__"
 _PREFIXED = re.compile(rf"(?<!\S){_PREFIX}(\S+)")
 
@@ -14,15 +14,19 @@ def is_fasttext(text: str) -> bool:
     return text.lstrip().startswith(_PREFIX)
 
 
-def starts_with_labels(lines: Sequence[Row]) -> bool:
+def is_label_code(word: str) -> bool:
+    return re.fullmatch(r"[A-Z]+:\w+", word) is not None
+
+
+def starts_with_labels(rows: Sequence[Sequence[str]]) -> bool:
     """Sentences repeat their first words too, so only what no sentence starts with counts as a label."""
-    words = [parts[0] for row in lines if len(parts := row.cells[0].split(maxsplit=1)) == 2]
+    words = [word for word, text in rows if text]
     distinct = set(words)
     recur = len(distinct) <= len(words) / 2 or distinct == {"0", "1"}
-    codes = {word for word in distinct if re.fullmatch(r"[A-Z]+:\w+", word)}
+    codes = set(filter(is_label_code, distinct))
     if recur:
         codes |= {word for word in distinct if re.fullmatch(r"[+-]?\d{1,3}", word) or is_usual_label(word)}
-    return sum(word in codes for word in words) > 0.9 * sum(1 for row in lines if row.cells[0].strip())
+    return sum(word in codes for word in words) > 0.9 * len(rows)
 
 
 def split_label(line: str) -> list[str]:

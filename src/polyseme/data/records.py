@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from os import PathLike
 from typing import Any
 
-from polyseme.data.table import Skipped, Table, distinct_names, listed
+from polyseme.data.table import EMPTY_ROW, Skipped, Table, distinct_names, listed
 from polyseme.errors import DataError
 
 # Numbers stay as they were spelled.
@@ -44,6 +46,8 @@ def read_objects(data: Any) -> Table:
     items = list(data)
     if items and isinstance(items[0], Mapping):
         return _from_records("the list", "records", None, enumerate(items, 1))
+    if items and isinstance(items[0], PathLike):
+        raise DataError("The data is a list of paths. Pass each file on its own, not in a list.")
     return _from_texts("the list", "texts", None, items)
 
 
@@ -58,11 +62,16 @@ def read_json(name: str, encoding: str, text: str) -> Table:
     except json.JSONDecodeError as error:
         table = _from_records(name, "jsonl", encoding, _parsed_lines(text))
         if text.lstrip().startswith("[") or 2 * len(table.rows) < sum(row.malformed for row in table.skipped):
-            raise DataError(f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}). Mend it.") from None
-        return table
+            raise DataError(
+                f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}). "
+                "Mend it, or pass --text 0 if each line is a text."
+            ) from None
+        lines = text.split("\n")
+        return replace(table, json_lines=[lines[line - 1] for line in table.lines])
     items = document if isinstance(document, list) else _wrapped_rows(document)
     if any(isinstance(item, Mapping) for item in items):
-        return _from_records(name, "json", encoding, enumerate(items, 1))
+        table = _from_records(name, "json", encoding, enumerate(items, 1))
+        return replace(table, json_lines=[text]) if items[0] is document else table
     return _from_texts(name, "json", encoding, items)
 
 
@@ -75,7 +84,7 @@ def _wrapped_rows(document: dict[str, Any]) -> list[Any]:
 def _parsed_lines(text: str) -> Iterator[tuple[int, object]]:
     for line, part in enumerate(text.rstrip().split("\n"), 1):
         try:
-            yield line, _parse(part) if part.strip() else Skipped(line, "empty row")
+            yield line, _parse(part) if part.strip() else Skipped(line, EMPTY_ROW)
         except json.JSONDecodeError:
             yield line, Skipped(line, "not valid JSON", malformed=True)
 

@@ -1,7 +1,7 @@
 """Rows of text cells: what every format is read into."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -15,6 +15,8 @@ class Frame(Protocol):
 
 
 Data: TypeAlias = str | PathLike[str] | Iterable[Any] | Frame
+
+EMPTY_ROW = "empty row"
 
 
 class Row(NamedTuple):
@@ -43,6 +45,14 @@ class Table:
     lines: list[int]
     """Where each row starts in its file. In a JSON array or a frame, its position from 1."""
     skipped: list[Skipped]
+    json_lines: Sequence[str] = ()
+    """Each row as a JSON Lines file spells it."""
+    uncut: bool = False
+    """The lines looked somewhat like columns, but were left whole."""
+
+    @property
+    def shape(self) -> tuple[str, int]:
+        return self.format, len(self.columns)
 
 
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:

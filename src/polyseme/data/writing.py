@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
@@ -19,6 +19,8 @@ from polyseme.results import Prediction
 
 Rows: TypeAlias = Iterable[Sequence[str | float]]
 
+_ADDED = ("prediction", "score")
+
 
 def check_output(path: str | PathLike[str], source: Data | None = None) -> None:
     if Path(path).is_dir():
@@ -33,8 +35,19 @@ def check_output(path: str | PathLike[str], source: Data | None = None) -> None:
 
 def write_predictions(path: str | PathLike[str], table: Table, predictions: Sequence[Prediction]) -> None:
     """The user's own rows and columns, and two more."""
-    rows: Rows = ([*row, each.label, round(each.score, 4)] for row, each in zip(table.rows, predictions, strict=True))
-    write_rows(path, [*table.columns, "prediction", "score"], rows)
+    added: list[list[str | float]] = [[each.label, round(each.score, 4)] for each in predictions]
+    if table.json_lines and Path(path).suffix.lower() == ".jsonl":
+        # Cells are flat text, which would lose JSON's types and nesting.
+        records = [json.loads(line, strict=False) for line in table.json_lines]
+        names = distinct_names([*{key for record in records for key in record}, *_ADDED])[-2:]
+        for record, values in zip(records, added, strict=True):
+            record.update(zip(names, values, strict=True))
+        with replacing(Path(path)) as temporary:
+            _write_records(temporary, records)
+    else:
+        write_rows(
+            path, [*table.columns, *_ADDED], ([*row, *more] for row, more in zip(table.rows, added, strict=True))
+        )
 
 
 def write_rows(path: str | PathLike[str], columns: Sequence[str], rows: Rows) -> None:
@@ -59,9 +72,14 @@ def _write_delimited(path: Path, columns: Sequence[str], rows: Rows, separator: 
 
 
 def _write_json_lines(path: Path, columns: Sequence[str], rows: Rows) -> None:
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        for row in rows:
-            print(json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False, default=float), file=file)
+    _write_records(path, (dict(zip(columns, row, strict=True)) for row in rows))
+
+
+def _write_records(path: Path, records: Iterable[Mapping[str, object]]) -> None:
+    # Half an emoji becomes the JSON escape that it was read from.
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        for record in records:
+            print(json.dumps(record, ensure_ascii=False, default=float), file=file)
 
 
 def _write_workbook(path: Path, columns: Sequence[str], rows: Rows) -> None:
