@@ -67,6 +67,6 @@ def run_python(code, *arguments, **environment):
 
 def assert_close(ours, reference, tolerance=1e-4):
     """Within `tolerance` of the reference's largest value."""
-    ours, reference = torch.as_tensor(ours).detach().double(), torch.as_tensor(reference).detach().double()
+    ours, reference = (torch.as_tensor(each).detach().cpu().double() for each in (ours, reference))
     assert ours.shape == reference.shape
     assert (ours - reference).abs().max() <= tolerance * reference.abs().max()

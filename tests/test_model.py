@@ -1,5 +1,7 @@
+import copy
 import csv
 import json
+import pickle
 import tracemalloc
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +22,7 @@ TEXTS = ["good", "a very poor film", "", "한국어 공부 " * 25]
 
 @pytest.fixture
 def model(classifier):
-    return polyseme.load(classifier, precision="fp32")
+    return polyseme.load(classifier, precision="fp32", device="cpu")
 
 
 def chances(predictions):
@@ -148,6 +150,32 @@ def test_the_module_trains_in_a_loop_of_ones_own(model):
     assert_close(np.log(after), module(batch).log_softmax(1))
 
 
+def test_a_module_left_in_another_type_is_refused(model):
+    model.module.double()
+    with pytest.raises(polyseme.Error, match="moved or cast"):
+        model.embed(["good"])
+
+
+@pytest.mark.parametrize("context", [torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_inside_torchs_own_contexts(classifier, context):
+    with context():
+        assert polyseme.load(classifier).predict(["good"])[0].label == "positive"
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_gives_the_same_results(model, duplicate):
+    expected = model.embed(["a [SEP] b"])
+    assert (duplicate(model).embed(["a [SEP] b"]) == expected).all()
+
+
+def test_a_tilde_is_the_home_folder(model, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    model.predict(["good"], out="~/labels.csv")
+    model.embed(["good"], out="~/vectors.npy")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["labels.csv", "vectors.npy"]
+
+
 def test_damaged_weights_give_no_answer(model):
     model.module.backbone.tokens.data[:] = torch.nan
     for call in (model.predict, model.embed):
@@ -183,5 +211,5 @@ def test_options_are_checked(model, options, message):
 def test_the_saved_settings(classifier):
     manifest = json.loads((classifier / "polyseme.json").read_text("utf-8"))
     assert (manifest["format"], manifest["task"]) == (1, "classify")
-    assert manifest["columns"] == {"text": ["text"], "label": "label"}
+    assert manifest["columns"] == {"text": ["text"], "label": "label", "format": "records", "width": 2}
     assert sorted(manifest["files"]) == sorted(path.name for path in classifier.iterdir())

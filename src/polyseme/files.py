@@ -9,7 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from polyseme.errors import ModelError, OutputError
+from polyseme.errors import ModelError, OptionError, OutputError
+
+Place = str | os.PathLike[str]
 
 _MENDS = {
     errno.ENOSPC: "the disk is full. Free some space, or write to another disk",
@@ -22,6 +24,12 @@ _MENDS = {
         "permission is denied. Close it if a program such as Excel has it open, or write somewhere else",
     ),
 }
+
+
+def as_path(place: Place) -> Path:
+    if not isinstance(place, str | os.PathLike):
+        raise OptionError(f"A path or a name is needed here, not {type(place).__name__}.")
+    return Path(os.path.expanduser(place))  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
 @contextmanager

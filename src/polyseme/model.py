@@ -1,36 +1,31 @@
 """`Model` joins a checkpoint, its network and a kernel set, and takes texts in any form."""
 
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from polyseme.catalog import defaults
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.publishing import publishing
 from polyseme.checkpoint.source import WEIGHTS, write_tensors
-from polyseme.data.examples import Inputs, read_examples, read_inputs
+from polyseme.data.examples import Inputs, Text, read_examples, read_inputs
 from polyseme.data.table import Data
 from polyseme.data.vectors import check_vectors_output, write_vectors
 from polyseme.data.writing import check_output, write_predictions
-from polyseme.errors import DataError, ModelError
+from polyseme.errors import ModelError
+from polyseme.files import Place, as_path
 from polyseme.kernels.hardware import choose_kernels
 from polyseme.kernels.plain import Kernels
 from polyseme.networks.loading import load_network, stored_tensors, unmap
 from polyseme.networks.network import Network
 from polyseme.options import HardwareOptions, InputOptions, ReadOptions, checked, only
-from polyseme.packing import Batch, Encoded, Floats, within_budget
+from polyseme.packing import Batch, Encoded, Floats
 from polyseme.reports.terminal import progress, say
 from polyseme.results import Prediction, Report
 from polyseme.tasks import classify, states
-
-Place = str | os.PathLike[str]
-Texts = Sequence[tuple[str, ...]]
-
-_CHARACTERS_AT_ONCE = 50_000  # tokenised together, so that memory does not grow with the data
 
 
 def load(model: Place, **options: Unpack[HardwareOptions]) -> "Model":
@@ -81,7 +76,7 @@ class Model:
         """A label for each text. `out` gets the data's rows with the label and its score added."""
         labels = self._class_labels()
         if out is not None:
-            check_output(out)
+            check_output(out := as_path(out), source=data)
         inputs = self._read(data, options)
         rows = (row for chunk in self._probabilities(inputs.texts, options) for row in chunk)
         predictions = [
@@ -96,14 +91,8 @@ class Model:
         """`rows`, `accuracy`, macro `f1` and `mcc` on labelled data."""
         labels = self._class_labels()
         examples = read_examples([data], only(checked(options, InputOptions), ReadOptions), self.description.columns)
-        if note := examples.skipped_note():
-            say(note)
-        true = classify.class_indices(examples.labels, labels)
-        if strangers := sorted({examples.labels[row] for row in np.flatnonzero(true >= len(labels))}):
-            fault = f"{examples.name} has labels that the model lacks ({_some(strangers)}; it has {_some(labels)})."
-            if (true >= len(labels)).all():
-                raise DataError(f"{fault} Spell them as the model does, or name another column with --label.")
-            say(f"{fault} Their {(true >= len(labels)).sum():,} rows count as mistakes.")
+        say(*examples.notes())
+        true = classify.true_classes(examples, labels)
         predicted = np.concatenate([chunk.argmax(1) for chunk in self._probabilities(examples.texts, options)])
         return {"rows": len(examples), **classify.class_scores(true, predicted)}
 
@@ -113,7 +102,7 @@ class Model:
         if isinstance(pooling, ModelError):
             raise pooling
         if out is not None:
-            check_vectors_output(Path(out))
+            check_vectors_output(out := as_path(out))
         texts = self._read(data, options).texts
         if pooling.lower_case:
             texts = [tuple(side.lower() for side in text) for text in texts]
@@ -124,7 +113,7 @@ class Model:
             vectors[done : done + len(pooled)] = self._finite(pooled)
             done += len(pooled)
         if out is not None:
-            write_vectors(Path(out), vectors)
+            write_vectors(out, vectors)
         return vectors
 
     def hidden_states(self, data: Data, **options: Unpack[InputOptions]) -> list[list[Floats]]:
@@ -134,12 +123,13 @@ class Model:
 
     def save(self, out: Place, overwrite: bool = False) -> None:
         """Writes a folder that transformers loads too. It appears whole or not at all."""
-        out = Path(out).expanduser()
+        out = as_path(out)
         if isinstance(self.description.pooling, ModelError):  # saved without that step, it would embed otherwise
             raise ModelError(f"{self.description.name} cannot be saved whole. {self.description.pooling}")
         with publishing(out, overwrite) as folder:
             if out.resolve() == self.description.folder.resolve():
                 unmap(self._network)
+                self.kernels.forget()
                 self._unused = {name: tensor.clone() for name, tensor in self._unused.items()}
             self.description.write(folder)
             write_tensors(folder / WEIGHTS, stored_tensors(self._network, self.description, self._unused))
@@ -154,36 +144,39 @@ class Model:
         return self.description.labels
 
     def _read(self, data: Data, options: InputOptions) -> Inputs:
-        return read_inputs(data, only(checked(options, InputOptions), ReadOptions), self.description.columns)
+        reading = only(checked(options, InputOptions), ReadOptions)
+        inputs = read_inputs(data, reading, self.description.columns, self.description.labels)
+        say(*inputs.notes())
+        return inputs
 
     def _max_length(self, options: InputOptions) -> int | None:
         return options.get("max_length") or self.description.max_length
 
-    def _probabilities(self, texts: Texts, options: InputOptions) -> Iterator[Floats]:
+    def _probabilities(self, texts: Sequence[Text], options: InputOptions) -> Iterator[Floats]:
         for chunk in self._chunks(texts, options):
             yield self._finite(classify.probabilities(self._network, self.kernels, chunk))
 
-    def _chunks(self, texts: Texts, options: InputOptions) -> Iterator[Encoded]:
-        tokenizer, max_length, cut = self.description.tokenizer, self._max_length(options), 0
-        if self._is_lent:  # an edit through `.data` leaves no trace, so nothing derived can be trusted
-            self.kernels.forget()
+    def _chunks(self, texts: Sequence[Text], options: InputOptions) -> Iterator[Encoded]:
+        tokenizer, max_length, cut, done = self.description.tokenizer, self._max_length(options), 0, 0
+        if self._is_lent:
+            self._take_back()
         if (share := tokenizer.unreadable_share(texts)) > defaults.MOST_UNREADABLE_LETTERS:
             say(f"{self.description.name} cannot read {share:.0%} of these letters, so its results will be poor.")
-        sizes = np.array([sum(map(len, text)) + 10 for text in texts], dtype=np.int64)
-        with progress("Reading", len(texts)) as show:
-            for rows in within_budget(np.arange(len(texts)), sizes, _CHARACTERS_AT_ONCE):
-                encoded = tokenizer.encode(texts[rows[0] : rows[-1] + 1], max_length)
-                cut += encoded.cut
-                yield encoded
-                show(rows[-1] + 1, "")
+        with progress("Running", len(texts)) as show:
+            for chunk in tokenizer.encode_in_chunks(texts, max_length):
+                yield chunk
+                cut, done = cut + chunk.cut, done + chunk.texts
+                show(done, "")
         if cut:
             say(f"Cut {cut:,} of {len(texts):,} texts to {max_length} tokens.")
+
+    def _take_back(self) -> None:
+        self.kernels.forget()  # an edit through `.data` leaves no trace, so nothing derived can be trusted
+        home = self.kernels.device.type
+        if any((weight.dtype, weight.device.type) != (torch.float32, home) for weight in self._network.parameters()):
+            raise ModelError(f"The module was moved or cast. Put it back: model.module.to({home!r}, torch.float32).")
 
     def _finite(self, values: Floats) -> Floats:
         if not np.isfinite(values).all():
             raise ModelError(f"{self.description.name} gives numbers that are not finite. Its weights may be damaged.")
         return values
-
-
-def _some(labels: Sequence[str]) -> str:
-    return ", ".join(map(repr, labels[:5])) + (", ..." if len(labels) > 5 else "")

@@ -13,7 +13,7 @@ Task = Literal["classify"]
 
 class ReadOptions(TypedDict, total=False):
     text: list[str] | str | int
-    """Text column, by header or position from 1. Two make a pair; more are joined."""
+    """Text column, by header or position from 1. Two make a pair; more are joined. 0 takes whole lines."""
     label: str | int
     """Label column, by header or position from 1."""
     sheet: str | int

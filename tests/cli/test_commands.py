@@ -11,10 +11,12 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 from polyseme import files
 from polyseme.cli import main
+from polyseme.layers.stack import Stack
 from polyseme.options import FinetuneOptions
 from tests.support import reviews, run_python, write_csv
 
@@ -148,9 +150,26 @@ def test_a_full_disk_damages_no_earlier_output(polyseme, classifier, monkeypatch
     assert contents("old") == contents(classifier) and {path.read_text() for path in earlier} == {"earlier"}
 
 
+def test_running_out_of_memory(polyseme, classifier, monkeypatch):
+    monkeypatch.setattr(Stack, "forward", lambda *_: torch.empty(2**60))
+    code, _, err = polyseme("predict", classifier, "--input", "good")
+    assert code == 2 and "Out of memory" in err
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 def test_the_same_command_goes_on_after_kill_9_and_ctrl_c(polyseme, encoder, classifier):
-    command = ["finetune", "reviews.csv", "--model", encoder, "--epochs", "30", "--overwrite", "--out"]
+    command = [
+        "finetune",
+        "reviews.csv",
+        "--model",
+        encoder,
+        "--epochs",
+        "30",
+        "--device",
+        "cpu",
+        "--overwrite",
+        "--out",
+    ]
     shutil.copytree(classifier, "out")
     snapshots, errors = Path(".out.unfinished"), []
     every_step = (  # and slowly, so that a signal finds the run under way
@@ -175,7 +194,7 @@ def test_the_same_command_goes_on_after_kill_9_and_ctrl_c(polyseme, encoder, cla
         assert contents("out") == contents(classifier)
     assert "Resuming" in errors[1] and "same command" in errors[1] and "Traceback" not in errors[1]
 
-    assert "Resuming" in polyseme(*command, "out")[2]
+    assert "Resuming" in polyseme(*command, "out", "--seed", "0")[2]  # a default, spelled out
     assert "Resuming" not in polyseme(*command, "unbroken")[2]
     assert contents("out")["model.safetensors"] == contents("unbroken")["model.safetensors"]
     assert not snapshots.exists()

@@ -75,7 +75,7 @@ def test_int8_survives_an_outlying_channel_and_an_outlying_token():
 
 @needs_int8
 def test_int8_runs_the_same_block(classifier):
-    model, texts = polyseme.load(classifier, precision="fp32"), ["the film was good", "a poor plot " * 30]
+    model, texts = polyseme.load(classifier, precision="fp32", device="cpu"), ["the film was good", "a poor plot " * 30]
     exact, labels = model.embed(texts), [each.label for each in model.predict(texts)]
     model.kernels = Int8Kernels()
     rough = model.embed(texts)
@@ -121,6 +121,11 @@ def test_compiled_kernels_leave_the_thread_count_alone(encoder, threads):
     assert (
         int(run_python(LOADED + "print(torch.get_num_threads())", encoder, threads, NUMBA_NUM_THREADS="4")) == threads
     )
+
+
+def test_kernels_run_where_no_cache_can_be_written(encoder):
+    no_folder = "from numba.core import caching; caching.CacheImpl._locator_classes.clear()"
+    assert run_python(no_folder + LOADED + "print(expected.shape)", encoder, 1).strip() == b"(40, 32)"
 
 
 def test_eight_threads_without_openmp(encoder):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from polyseme.kernels.cpu import elementwise, launch
 from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.noise import Noise
 from polyseme.kernels.plain import AdamStep, Kernels, Scores
@@ -19,6 +20,14 @@ KERNEL_SETS = {
     "bf16": (CpuKernels(torch.bfloat16, onednn=True), 3e-2),
 }
 every_set = pytest.mark.parametrize(("kernels", "tolerance"), KERNEL_SETS.values(), ids=KERNEL_SETS)
+
+
+@pytest.fixture(autouse=True)
+def uneven_parts(monkeypatch):
+    """Five parts on any host, and for small tensors too."""
+    for module in (launch, elementwise):
+        monkeypatch.setattr(module, "most_parts", lambda: 5)
+    monkeypatch.setattr(launch, "_LEAST_TO_SHARE", 1000)
 
 
 def drop_for(layout, rate):

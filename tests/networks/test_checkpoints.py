@@ -26,7 +26,10 @@ TEXTS = ["A joy from start to end.", "눈이 온다 😀", "The plot drags,  but
 @pytest.mark.parametrize("name", BASES)
 @torch.no_grad()
 def test_hidden_states_and_logits(name):
-    model, reference = polyseme.load(name, precision="fp32"), transformers.AutoModelForMaskedLM.from_pretrained(name)
+    model, reference = (
+        polyseme.load(name, precision="fp32", device="cpu"),
+        transformers.AutoModelForMaskedLM.from_pretrained(name),
+    )
     tokenizer, language_model = transformers.AutoTokenizer.from_pretrained(name), load_language_model(model.description)
     for texts in (TEXTS, [(TEXTS[0], TEXTS[2])]):
         for text, layers in zip(texts, model.hidden_states(texts), strict=True):
@@ -38,7 +41,9 @@ def test_hidden_states_and_logits(name):
 
 @pytest.mark.parametrize("name", [*BASES, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"])
 def test_a_fine_tuned_folder_in_the_pipeline(name, tmp_path):
-    model = polyseme.finetune("examples/reviews.csv", model=name, out=tmp_path / "out", epochs=0.5, precision="fp32")
+    model = polyseme.finetune(
+        "examples/reviews.csv", model=name, out=tmp_path / "out", epochs=0.5, precision="fp32", device="cpu"
+    )
     pipeline = transformers.pipeline("text-classification", str(tmp_path / "out"))
     for ours in model.predict("examples/test.csv"):
         assert pipeline(ours.input[0]) == [{"label": ours.label, "score": pytest.approx(ours.score, abs=1e-4)}]
@@ -46,7 +51,10 @@ def test_a_fine_tuned_folder_in_the_pipeline(name, tmp_path):
 
 def test_a_ready_classifier():
     name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    model, pipeline = polyseme.load(name, precision="fp32"), transformers.pipeline("text-classification", name)
+    model, pipeline = (
+        polyseme.load(name, precision="fp32", device="cpu"),
+        transformers.pipeline("text-classification", name),
+    )
     assert [{"label": p.label, "score": pytest.approx(p.score, abs=1e-4)} for p in model.predict(TEXTS)] == pipeline(
         TEXTS
     )
@@ -59,12 +67,15 @@ def test_sentence_vectors(name):
 
     reference = SentenceTransformer(f"sentence-transformers/{name}")
     reference.max_seq_length = 512  # one text has 200 tokens, past the truncation stored in the tokenizer
-    assert_close(polyseme.load(f"sentence-transformers/{name}", precision="fp32").embed(TEXTS), reference.encode(TEXTS))
+    assert_close(
+        polyseme.load(f"sentence-transformers/{name}", precision="fp32", device="cpu").embed(TEXTS),
+        reference.encode(TEXTS),
+    )
 
 
 @pytest.mark.parametrize("kernels", [CpuKernels(torch.bfloat16, onednn=True), Int8Kernels()], ids=["bf16", "int8"])
 def test_lower_precisions_stay_near_fp32(kernels):
-    model = polyseme.load(BASES[0], precision="fp32")
+    model = polyseme.load(BASES[0], precision="fp32", device="cpu")
     exact = model.embed(TEXTS)
     model.kernels = kernels
     rough = model.embed(TEXTS)

@@ -1,13 +1,21 @@
 import itertools
+import signal
 import time
 
 import pytest
+import torch
 import transformers
 
 import polyseme
 from polyseme.catalog import defaults
 from polyseme.data.examples import read_examples
+from polyseme.errors import OutputError
+from polyseme.kernels import hardware
+from polyseme.kernels.plain import Kernels
+from polyseme.training import fitting
+from polyseme.training.snapshots import Snapshots
 from polyseme.training.trainer import Trainer
+from polyseme.workflows import recipe
 from polyseme.workflows.starting_point import default_model
 from tests.support import BAD, ENCODERS, FILLER, GOOD, reviews, tiny_model
 
@@ -63,7 +71,7 @@ def test_a_rate_that_blows_up_saves_nothing(finetune, tmp_path):
 
 def test_the_seed_decides_everything(finetune, tmp_path):
     def weights(seed):
-        finetune(reviews(40), seed=seed, epochs=2, overwrite=True)
+        finetune(reviews(40), seed=seed, epochs=2, device="cpu", overwrite=True)
         return (tmp_path / "out/model.safetensors").read_bytes()
 
     assert weights(1) == weights(1) != weights(2)
@@ -96,7 +104,7 @@ def test_the_model_remembers_its_columns_and_its_cut(finetune, tmp_path):
 def test_several_sources_and_a_validation_set(finetune):
     report = finetune(reviews(30), reviews(20, seed=1), valid=reviews(12, seed=2), epochs=1, batch_size=10).report
     assert (report.training_rows, report.validation_rows, report.steps) == (50, 12, 5)
-    with pytest.raises(polyseme.Error, match="no label in common"):
+    with pytest.raises(polyseme.Error, match="labels that the model lacks"):
         finetune(reviews(30), valid=reviews(12, labels=("0", "1")), overwrite=True)
 
 
@@ -109,6 +117,60 @@ def test_minutes_size_the_schedule(finetune, monkeypatch, minutes, least, most):
     report = finetune(reviews(100), minutes=minutes).report
     assert least <= report.steps <= most
     assert report.seconds <= 60 * minutes
+
+
+def test_too_few_minutes_are_pointed_out(finetune):
+    assert "Allow more" in finetune(reviews(100), minutes=1e-6).report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "stop"), [({"minutes": 60}, 20), ({"max_length": 3}, 120)], ids=["timed", "second"]
+)
+def test_a_timed_run_and_a_second_attempt_resume_their_own_plan(finetune, monkeypatch, capsys, options, stop):
+    rows = [{"text": f"film {index}", "label": "rare" if index < 3 else "usual"} for index in range(100)]
+    advance = Trainer.advance
+
+    def interrupted(trainer):
+        if trainer.step == stop:
+            signal.raise_signal(signal.SIGINT)
+        return advance(trainer)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "advance", interrupted)
+        finetune(rows, **options)
+    capsys.readouterr()
+    monkeypatch.setattr(recipe, "affordable_steps", None)  # the schedule is sized once
+    assert finetune(rows, **options).report.steps == 300
+    said = capsys.readouterr().err
+    assert f"Resuming at step {stop + 1} of 300" in said and "starts again" not in said
+
+
+def test_a_snapshot_that_does_not_fit_does_not_stop_the_run(finetune, monkeypatch, capsys):
+    def full(*_):
+        raise OutputError("The disk is full.")
+
+    monkeypatch.setattr(fitting, "_FIRST_SNAPSHOT", -1)
+    monkeypatch.setattr(Snapshots, "write", full)
+    assert finetune(reviews(40)).report.steps == 100
+    assert capsys.readouterr().err.count("The disk is full.") == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_kernels_that_accelerators_use_learn_too(finetune, monkeypatch, dtype):
+    monkeypatch.setattr(hardware, "_cpu_kernels", lambda _: Kernels("cpu", dtype))
+    assert finetune(reviews(200), device="cpu", lr=5e-3, epochs=10).evaluate(reviews(50, seed=1))["accuracy"] > 0.9
+
+
+def test_a_file_with_no_header_is_read_as_in_training(finetune, tmp_path):
+    path = tmp_path / "rows.tsv"
+    lines = (
+        f"{row['label']}\t{row['text']}\t{'it was the film ' * 4}{index}\n" for index, row in enumerate(reviews(200))
+    )
+    path.write_text("".join(lines), encoding="utf-8")
+    finetune(path, text=2, label=1, lr=5e-3, epochs=10)
+    model = polyseme.load(tmp_path / "out")
+    assert model.evaluate(path)["accuracy"] > 0.9
+    assert [each.input for each in model.predict(path)] == [(row["text"],) for row in reviews(200)]
 
 
 def test_the_default_model_follows_the_script():

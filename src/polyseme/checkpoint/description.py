@@ -1,6 +1,5 @@
 """Everything in a model's folder except the weights."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from polyseme.checkpoint.publishing import MANIFEST
 from polyseme.checkpoint.source import CONFIG, locate
 from polyseme.data.columns import Columns
 from polyseme.errors import ModelError
-from polyseme.files import damaged, read_object, replacing, write_json
+from polyseme.files import Place, damaged, read_object, replacing, write_json
 from polyseme.reports.card import model_card
 from polyseme.results import Report
 from polyseme.spec import Spec
@@ -39,7 +38,7 @@ class Description:
     report: Report | None = None
 
     @classmethod
-    def read(cls, model: str | os.PathLike[str]) -> Self:
+    def read(cls, model: Place) -> Self:
         folder = locate(model)
         config = read_object(folder / CONFIG)
         family = family_of(config)

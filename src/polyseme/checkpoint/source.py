@@ -14,13 +14,13 @@ from torch import Tensor
 
 from polyseme.checkpoint.publishing import MANIFEST, set_aside
 from polyseme.errors import ModelError
-from polyseme.files import damaged, named_within, read_object, replacing
+from polyseme.files import Place, as_path, damaged, named_within, read_object, replacing
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 WANTED = [
-    *[CONFIG, MANIFEST, WEIGHTS, INDEX, "model*-of-*.safetensors", "head.safetensors"],
+    *[CONFIG, MANIFEST, WEIGHTS, INDEX, "model*-of-*.safetensors"],
     *["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt"],
     *["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"],
     *["*[Pp]ooling*/config.json", "*[Nn]ormalize*/config.json"],
@@ -28,7 +28,7 @@ WANTED = [
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
-def locate(model: str | os.PathLike[str]) -> Path:
+def locate(model: Place) -> Path:
     """The folder of a model, which is downloaded first if it is a hub name and not yet all in the cache."""
     try:
         folder = _folder(model)
@@ -82,8 +82,8 @@ def _weight_files(folder: Path) -> list[Path]:
     raise ModelError(f"{folder} has no {WEIGHTS}. Copy the model again, or choose one that has safetensors weights.")
 
 
-def _folder(model: str | os.PathLike[str]) -> Path:
-    path = Path(os.path.expanduser(model))  # noqa: PTH111 (pathlib's raises on an unknown user)
+def _folder(model: Place) -> Path:
+    path = as_path(model)
     if path.is_file():
         raise ModelError(f"{model} is a file, and a model is a folder. Give the folder that holds {CONFIG}.")
     for folder in (path, set_aside(path)):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -20,6 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except (Error, CycloptsError) as error:
         say(f"polyseme: {error}")
+        sys.exit(2)
+    except (MemoryError, RuntimeError) as error:  # torch raises the second, on any device
+        if not isinstance(error, MemoryError) and not re.search("out of memory|allocate memory", str(error)):
+            raise
+        say("polyseme: Out of memory. Try a smaller model, a lower --batch-size or --max-length, or --device cpu.")
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

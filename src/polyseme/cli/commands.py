@@ -23,7 +23,11 @@ DataFile = Annotated[str, Parameter(help="CSV, TSV, JSON Lines, Excel, or lines 
 OptionalFile = Annotated[str | None, Parameter(help="A file of texts, unless --input gives them.")]
 Typed = Annotated[
     list[str] | None,
-    Parameter(name="--input", consume_multiple=True, help="Texts to use instead of a file; two for each pair."),
+    Parameter(
+        name="--input",
+        consume_multiple=True,
+        help="Texts instead of a file; two make a pair. Write --input=TEXT if one starts with a hyphen.",
+    ),
 ]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the data")]

@@ -1,7 +1,7 @@
 """Forms of a weight that a kernel prefers: cast, packed or quantised. They are made on demand and never saved."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
@@ -15,6 +15,9 @@ class Derived(Generic[Form]):
     def __init__(self, derive: Callable[[Tensor], Form]) -> None:
         self._derive = derive
         self._forms = WeakIdKeyDictionary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Derived, (self._derive,)  # a copy starts empty
 
     def __call__(self, weight: Tensor) -> Form:
         form = self.held(weight)
@@ -35,4 +38,4 @@ class Derived(Generic[Form]):
 
 
 def _stamp(weight: Tensor) -> tuple[int, int]:
-    return weight.data_ptr(), weight._version
+    return weight.data_ptr(), 0 if weight.is_inference() else weight._version

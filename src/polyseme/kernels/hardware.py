@@ -71,5 +71,6 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 1 << 27)
+        if not libc.mallopt(mmap_threshold, 1 << 27):
+            libc.mallopt(mmap_threshold, 1 << 25)  # the most that versions before 2.35 accept
         libc.mallopt(trim_threshold, (1 << 31) - 1)

@@ -50,7 +50,7 @@ class Kernels:
     """Weights stay fp32 in their modules; activations are `(rows, width)` in `dtype`."""
 
     inference_tokens = 8192  # per batch
-    training_tokens = 8192
+    training_tokens = 4096
 
     def __init__(self, device: torch.device | str = "cpu", dtype: torch.dtype = torch.float32) -> None:
         self.device, self.dtype = torch.device(device), dtype

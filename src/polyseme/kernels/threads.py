@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from polyseme.errors import OptionError
+
 _TORCH_DEFAULT = torch.get_num_threads()  # the physical cores, or OMP_NUM_THREADS
 
 if hasattr(os, "register_at_fork"):  # a forked child would wait for ever for OpenMP threads that it does not have
@@ -18,6 +20,8 @@ def use_threads(threads: int | None) -> None:
     """Sets the count for the whole process. With none given, a count that the program has set itself stands."""
     if threads is None and torch.get_num_threads() != _TORCH_DEFAULT:
         return
+    if threads and threads > 8 * (os.cpu_count() or 1):
+        raise OptionError(f"--threads {threads} is far more than this machine's cores. Try {usable_cores()}.")
     count = threads or min(_TORCH_DEFAULT, usable_cores())
     torch.set_num_threads(count)
     os.environ.setdefault("RAYON_NUM_THREADS", str(count))  # the tokenizers' pool

@@ -15,8 +15,9 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+def say(*messages: str) -> None:
+    for message in messages:
+        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from polyseme.data.examples import Text
 from polyseme.packing import Ints
 from polyseme.text.script import clean
-
-Texts = Sequence[tuple[str, ...]]
 
 # Bounds on its time and memory.
 MOST_TRAINING_CHARACTERS = 5_000_000
@@ -16,7 +15,7 @@ MOST_CHARACTERS_PER_TEXT = 10_000
 MOST_WEIGHTS = 30_000_000
 
 
-def baseline_predictions(texts: Texts, classes: Ints, new_texts: Texts) -> Ints:
+def baseline_predictions(texts: Sequence[Text], classes: Ints, new_texts: Sequence[Text]) -> Ints:
     from scipy.sparse import hstack
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression

@@ -5,18 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from polyseme.data.examples import Examples
 from polyseme.data.labels import label_key
+from polyseme.data.table import listed
+from polyseme.errors import DataError
 from polyseme.kernels.plain import Kernels
 from polyseme.layers.run import Run
 from polyseme.networks.network import Network
 from polyseme.packing import Encoded, Floats, Ints
+from polyseme.reports.terminal import say
 
 
 @torch.no_grad()
 def probabilities(network: Network, kernels: Kernels, texts: Encoded) -> Floats:
     """(texts, labels). A long text's logits are the mean of its windows'."""
     batches = texts.batches(kernels.inference_tokens)
-    logits = torch.cat([network(batch, Run(kernels)) for batch in batches]).cpu()
+    logits = torch.cat([network(batch, Run(kernels)) for batch in batches]).float().cpu()
     owners = torch.from_numpy(texts.owners)
     sums = torch.zeros(texts.texts, logits.shape[1]).index_add_(0, owners, logits)
     return (sums / owners.bincount()[:, None]).softmax(1).numpy()
@@ -30,6 +34,18 @@ def class_indices(labels: Sequence[str], known: Sequence[str]) -> Ints:
         if key not in index:
             index[key], count = count, count + 1
     return np.array([index[keys[label]] for label in labels], dtype=np.int64)
+
+
+def true_classes(examples: Examples, known: Sequence[str]) -> Ints:
+    """For scoring. Says which labels the model lacks, and refuses data that has no others."""
+    true = class_indices(examples.labels, known)
+    if len(unknown := np.flatnonzero(true >= len(known))):
+        lacked, had = (listed(map(repr, each)) for each in (sorted({examples.labels[row] for row in unknown}), known))
+        fault = f"{examples.name} has labels that the model lacks ({lacked}; it has {had})."
+        if len(unknown) == len(true):
+            raise DataError(f"{fault} Spell them as the model does, or name another column with --label.")
+        say(f"{fault} Their {len(unknown):,} rows count as mistakes.")
+    return true
 
 
 def class_scores(true: Ints, predicted: Ints) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """A checkpoint's tokenizer, giving packed ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -20,7 +20,7 @@ from polyseme.text.windows import share_room, windowed
 
 USUAL_LIMIT = 512
 UNSET_LIMIT = 10**9  # transformers writes about 1e30 for "no limit"
-CHARACTERS_AT_ONCE = 250_000  # the library's encodings are many times the size of their ids
+CHARACTERS_AT_ONCE = 25_000  # the library's encodings are many times the size of their ids
 WORD_MARKS = ("▁", "Ġ")  # alone, such a token may report the offsets of the letter after it
 KEPT_SETTINGS = ("do_lower_case", "strip_accents", "tokenize_chinese_chars", "add_prefix_space")
 
@@ -35,6 +35,10 @@ class Tokenizer:
         self._settings = {key: settings[key] for key in KEPT_SETTINGS if key in settings}
         self._specials = special_tokens(backend, settings)
         self._segmented = segmented
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._backend.encode_special_tokens = True  # the library leaves this out of its copies
 
     @classmethod
     def load(cls, folder: Path, *, limit: int | None, segments: int) -> Self:
@@ -56,9 +60,7 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[tuple[str, ...]], max_length: int | None = None) -> Encoded:
         """Each text is one string or a pair. It is cut to `max_length`, and windows cover what passes the limit."""
-        sizes = np.array([sum(map(len, text)) + 10 for text in texts], dtype=np.int64)  # empty texts take room too
-        groups = within_budget(np.arange(len(texts)), sizes, CHARACTERS_AT_ONCE)
-        parts = [self._encode_group([texts[index] for index in group.tolist()], max_length) for group in groups]
+        parts = list(self.encode_in_chunks(texts, max_length))
         firsts = offsets(np.array([part.texts for part in parts], dtype=np.int64))
         return Encoded(
             lengths=_joined([part.lengths for part in parts]),
@@ -67,6 +69,12 @@ class Tokenizer:
             places=_joined([part.places for part in parts]),
             cut=sum(part.cut for part in parts),
         )
+
+    def encode_in_chunks(self, texts: Sequence[tuple[str, ...]], max_length: int | None) -> Iterator[Encoded]:
+        """A run of texts at a time, so that memory does not grow with the data."""
+        sizes = np.array([sum(map(len, text)) + 10 for text in texts], dtype=np.int64)  # empty texts take room too
+        for group in within_budget(np.arange(len(texts)), sizes, CHARACTERS_AT_ONCE):
+            yield self._encode_group([texts[index] for index in group.tolist()], max_length)
 
     def unreadable_share(self, texts: Sequence[str | tuple[str, ...]]) -> float:
         """The share of letters that become the unknown token, vanish, or are shredded into jamo or bytes."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from polyseme.errors import OutputError
 from polyseme.reports.terminal import progress, say
 from polyseme.training.snapshots import Snapshots
 from polyseme.training.trainer import Trainer
@@ -64,10 +65,11 @@ class Fitting:
                     self._validate()
                 recent = loss if recent is None else 0.95 * recent + 0.05 * loss
                 show(course.step, f"loss {recent:.3f}")
-                if interrupted.is_set() or time.monotonic() > snapshot_due:
+                if time.monotonic() > snapshot_due:
                     snapshot_due = self._snapshot()
                 if interrupted.is_set():
-                    say(f"Stopped after step {course.step:,}. The same command goes on from there.")
+                    if self._snapshot() < math.inf:
+                        say(f"Stopped after step {course.step:,}. The same command goes on from there.")
                     raise KeyboardInterrupt
         for name, weight in self.best.items():
             self.trainer.weights[name].detach().copy_(weight)
@@ -87,9 +89,13 @@ class Fitting:
         return self.trainer.state() | {f"best/{name}": weight for name, weight in self.best.items()}
 
     def _snapshot(self) -> float:
-        """Returns when the next is due."""
+        """Returns when the next is due: never, if this one could not be written."""
         began = time.monotonic()
-        self.snapshots.write(self.notes | {"course": vars(self.course)}, self._tensors())
+        try:
+            self.snapshots.write(self.notes | {"course": vars(self.course)}, self._tensors())
+        except OutputError as refusal:  # the model is a quarter of the size, and may still fit
+            say(f"{refusal} Progress from here on will be lost if the run is stopped.")
+            return math.inf
         return time.monotonic() + max(_FIRST_SNAPSHOT, (time.monotonic() - began) / _SNAPSHOT_SHARE)
 
 

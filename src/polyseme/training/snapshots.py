@@ -28,6 +28,8 @@ class Snapshots:
 
     def notes(self) -> dict[str, Any] | None:
         if not self.path.exists():
+            if any(self.path.parent.glob("*.safetensors")):
+                say("An unfinished run for this folder had other data or options, so this one starts afresh.")
             return None
         try:
             with safe_open(self.path, "pt") as file:

@@ -20,7 +20,7 @@ from polyseme.packing import Encoded
 from polyseme.reports.terminal import say
 from polyseme.results import Report
 from polyseme.tasks.baseline import baseline_predictions
-from polyseme.tasks.classify import class_indices, class_scores, probabilities
+from polyseme.tasks.classify import class_indices, class_scores, probabilities, true_classes
 from polyseme.training.fitting import Check, Course, Fitting
 from polyseme.training.schedule import Schedule
 from polyseme.training.snapshots import Snapshots
@@ -46,7 +46,7 @@ class ClassifierRun:
         self.training, self.validation = training, validation
         self.labels = label_order(training.labels)
         self.classes = class_indices(training.labels, self.labels)
-        self.true = class_indices(validation.labels, self.labels)
+        self.true = true_classes(validation, self.labels)
         self.texts = [start.tokenizer.encode(each.texts, options.get("max_length")) for each in (training, validation)]
 
     def train(self, snapshots: Snapshots) -> tuple[Network, Report]:
@@ -66,6 +66,8 @@ class ClassifierRun:
             collapsed = self._is_collapsed(network, course)
 
         warnings = [_ONE_CLASS] * collapsed
+        if "minutes" in self.options and schedule.steps < min(self._usual().steps, recipe.LEAST_STEPS):
+            warnings.insert(0, f"--minutes left time for only {schedule.steps} steps, too few to learn. Allow more.")
         if course.diverged:
             warnings.append(f"The loss was not finite at step {course.step + 1:,}, so training stopped. Lower --lr.")
         return network, Report(
@@ -107,10 +109,11 @@ class ClassifierRun:
             raise ModelError(f"The model's numbers were not finite by step {course.step + 1:,}. Try a lower --lr.")
         return network, schedule, course
 
+    def _usual(self) -> Schedule:
+        return recipe.usual_schedule(len(self.training), len(self.labels), self.start.spec.backbone.stack, self.options)
+
     def _plan(self, objective: Classification) -> Schedule:
-        usual = recipe.usual_schedule(
-            len(self.training), len(self.labels), self.start.spec.backbone.stack, self.options
-        )
+        usual = self._usual()
         if "minutes" not in self.options:
             return usual
         deadline = self.began + 60 * self.options["minutes"]
@@ -133,6 +136,7 @@ class ClassifierRun:
         return len(set(probabilities(network, self.kernels, encoded).argmax(1))) == 1
 
     def _baseline(self) -> dict[str, float]:
+        say("Fitting a TF-IDF baseline.")
         return class_scores(self.true, baseline_predictions(self.training.texts, self.classes, self.validation.texts))
 
     def _describe_long_texts(self) -> None:

@@ -4,36 +4,39 @@ import hashlib
 import json
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.publishing import check_destination
+from polyseme.checkpoint.source import locate
 from polyseme.data.examples import Examples, read_examples, require_classes
-from polyseme.data.labels import label_key
 from polyseme.data.splitting import hold_out
 from polyseme.data.table import Data
-from polyseme.errors import DataError, OptionError
+from polyseme.errors import OptionError
+from polyseme.files import Place, as_path
 from polyseme.kernels.hardware import choose_kernels
-from polyseme.model import Model, Place
+from polyseme.model import Model
 from polyseme.options import FinetuneOptions, HardwareOptions, ReadOptions, checked, only
 from polyseme.reports.terminal import say
 from polyseme.training.snapshots import snapshots_for
 from polyseme.workflows.classifier_run import ClassifierRun
 from polyseme.workflows.starting_point import default_model, require_readable
 
-_RESUMABLE_CHANGES = {"overwrite", "model", *HardwareOptions.__annotations__}  # the model counts by its files
+_SCHEDULE_DEFAULTS = {"epochs": None, "batch_size": None, "lr": None, "minutes": None, "max_length": None, "seed": 0}
 
 
 def finetune(*data: Data, out: Place, valid: Data | None = None, **options: Unpack[FinetuneOptions]) -> Model:
     """Trains a classifier, saves it in `out` and returns it. The same call resumes a run that was stopped."""
-    began, out = time.monotonic(), Path(out).expanduser()
+    began, out = time.monotonic(), as_path(out)
     options = checked(options, FinetuneOptions)
     if options.get("precision") == "int8":
         raise OptionError("--precision int8 is for running a model, not for training one. Leave it out.")
     check_destination(out, options.get("overwrite", False))
     training, validation = _split(data, valid, options)
-    start = Description.read(options.get("model") or default_model(training))
+    name, fetching = options.get("model") or default_model(training), time.monotonic()
+    locate(name)
+    began += time.monotonic() - fetching  # a download is not part of --minutes
+    start = Description.read(name)
     require_readable(start, training)
     kernels = choose_kernels(**only(options, HardwareOptions))
 
@@ -61,16 +64,13 @@ def _read(data: tuple[Data, ...], options: FinetuneOptions, like: Examples | Non
         f"Read {len(examples):,} rows of {examples.name}: text in column {text}, "
         f"{len(set(examples.labels)):,} classes in column {examples.columns.label!r}."
     )
-    if note := examples.skipped_note():
-        say(note)
-    if like is not None and not set(map(label_key, examples.labels)) & set(map(label_key, like.labels)):
-        raise DataError(f"{examples.name} and {like.name} have no label in common. Spell the labels alike in both.")
+    say(*examples.notes())
     return examples
 
 
 def _fingerprint(start: Description, training: Examples, validation: Examples, options: FinetuneOptions) -> str:
     """Two runs with the same one would take the same steps."""
     weights = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in start.folder.glob("*.safetensors")]
-    settings = {name: value for name, value in options.items() if name not in _RESUMABLE_CHANGES}
+    settings = {name: options.get(name, default) for name, default in _SCHEDULE_DEFAULTS.items()}
     parts = [sorted(weights), start.config, settings, [(each.texts, each.labels) for each in (training, validation)]]
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]

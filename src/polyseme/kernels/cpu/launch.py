@@ -1,9 +1,11 @@
 """Compiling kernels, caching them on disk, and running them on tensors with torch's threads."""
 
 import os
+import sys
 import zlib
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,12 +32,19 @@ def compiled(function: Function) -> Function:
     return numba.njit(forceinline=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
 
 
+def _cached(function: Callable[..., None], parallel: bool = False) -> Any:
+    dispatcher = numba.njit(parallel=parallel, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written, so every process compiles for itself
+        dispatcher.enable_caching()
+    return dispatcher
+
+
 class Kernel:
     """Wraps `body(part, parts, *arguments)`, which does one thread's share. Calling it runs every part."""
 
     def __init__(self, body: Callable[..., None]) -> None:
         body.__qualname__ += f"_{_EDITION}"
-        self._one_part = numba.njit(cache=True, **_OPTIONS)(body)
+        self._one_part = _cached(body)
         self._addresses: dict[tuple[Any, ...], int] = {}
 
     def __call__(self, first: torch.Tensor, *others: Any) -> None:
@@ -82,7 +91,7 @@ def _call(_: Any, address: Any, part: Any, parts: Any, arguments: Any) -> Any:
     return numba.boolean(address, part, parts, arguments), generate
 
 
-@numba.njit(cache=True, parallel=True, **_OPTIONS)  # type: ignore[untyped-decorator]
+@partial(_cached, parallel=True)
 def _every_part(address: int, parts: int, arguments: tuple[Any, ...]) -> None:
     failures = 0
     for part in numba.prange(parts):
@@ -98,6 +107,8 @@ def _pool_owner() -> int | None:
     Only the OpenMP layer will do, since it shares torch's threads: another pool would fight them, and `workqueue`
     aborts under concurrent calls. OpenMP does not survive a fork, so a child runs its kernels on one thread.
     """
+    if sys.platform == "darwin":  # numba would load a second OpenMP runtime there, which aborts the process
+        return None
     if numba.config.THREADING_LAYER == "default":
         numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
     threads = torch.get_num_threads()

@@ -1,5 +1,6 @@
 """Matrix multiplies, each through the routine that is fastest for its precision, its size and this CPU."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,8 +18,8 @@ class Multiplier:
     def __init__(self, dtype: torch.dtype, onednn: bool) -> None:
         self.onednn = onednn
         self.can_pack = _can_pack(dtype)
-        self.cast = Derived(lambda weight: weight.to(dtype))
-        self.packed = Derived(lambda weight: torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), None))
+        self.cast = Derived(partial(_cast, dtype))
+        self.packed = Derived(partial(_pack, dtype))
 
     def round_rows(self, rows: int) -> int:
         """oneDNN compiles and keeps a routine for each shape, so it should meet few of them."""
@@ -58,6 +59,14 @@ class Project(torch.autograd.Function):
             gradient.sum(0) if wants_bias else None,
             None,
         )
+
+
+def _cast(dtype: torch.dtype, weight: Tensor) -> Tensor:
+    return weight.to(dtype)
+
+
+def _pack(dtype: torch.dtype, weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), None)  # type: ignore[no-any-return]
 
 
 def _can_pack(dtype: torch.dtype) -> bool:

@@ -18,11 +18,11 @@ from polyseme.spec import Activation
 
 
 class CpuKernels(Kernels):
-    inference_tokens = 1536  # the widest activation of a base model still fits the last cache
     training_tokens = 2048
 
     def __init__(self, dtype: torch.dtype = torch.float32, onednn: bool = False) -> None:
         super().__init__("cpu", dtype)
+        self.inference_tokens = min(768 * torch.get_num_threads(), 8192)  # work for every core, but still in cache
         self.multiplier = Multiplier(dtype, onednn)
 
     def round_rows(self, rows: int) -> int:
