@@ -67,7 +67,7 @@ class ClassifierRun:
 
         warnings = [_ONE_CLASS] * collapsed
         if "minutes" in self.options and schedule.steps < min(self._usual().steps, recipe.LEAST_STEPS):
-            warnings.insert(0, f"--minutes left time for only {schedule.steps} steps, too few to learn. Allow more.")
+            warnings.insert(0, f"--minutes left time for only {schedule.steps} steps. Allow more for a better model.")
         if course.diverged:
             warnings.append(f"The loss was not finite at step {course.step + 1:,}, so training stopped. Lower --lr.")
         return network, Report(
