@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -118,7 +117,8 @@ class ClassifierRun:
             return usual
         deadline = self.began + 60 * self.options["minutes"]
         steps = recipe.affordable_steps(usual, objective, self.kernels, len(self.validation), deadline)
-        return replace(usual, steps=min(steps, usual.steps * (1 if "epochs" in self.options else recipe.MOST_STRETCH)))
+        steps = min(steps, usual.steps * (1 if "epochs" in self.options else recipe.MOST_STRETCH))
+        return recipe.schedule_of(steps, usual.batch_size, self.start.spec.backbone.stack, self.options)
 
     def _check(self, network: Network, validation: Encoded) -> Check:
         chances = probabilities(network, self.kernels, validation)

@@ -15,7 +15,7 @@ from polyseme.training.trainer import Trainer
 
 LEAST_STEPS = 100  # fewer leave a new head predicting one class
 STEPS_PER_CLASS = 6
-SHORT_RUN = 200  # steps
+SHORT_RUN, LONG_RUN = 200, 400  # steps
 MOST_CHECKS = 4
 MOST_STRETCH = 3  # spare minutes lengthen the usual schedule by up to this factor; more would only overfit
 _SAVING_SECONDS_PER_WEIGHT = 5e-8
@@ -31,8 +31,14 @@ def usual_schedule(rows: int, classes: int, stack: StackSpec, options: FinetuneO
         epochs = 1 if rows >= 50_000 else 2 if rows >= 5000 else 3
         floor = max(LEAST_STEPS, min(STEPS_PER_CLASS * classes, 10 * rows // batch_size))
         steps = max(math.ceil(epochs * rows / batch_size), floor)
-    # Adam moves every weight by about the rate, so a wider or deeper network moves farther with the same one.
-    lr = 5e-5 * (768 / max(stack.width, 64)) ** 1.5 * min(1, 12 / stack.layers) * min(1, batch_size / 32) ** 0.5
+    return schedule_of(steps, batch_size, stack, options)
+
+
+def schedule_of(steps: int, batch_size: int, stack: StackSpec, options: FinetuneOptions) -> Schedule:
+    # Adam moves every weight by about the rate, so a wider or deeper network, or a longer run, goes farther with it.
+    for_size = (768 / max(stack.width, 64)) ** 1.5 * min(1, 12 / stack.layers)
+    for_length = max(0.4, min(1, LONG_RUN / steps) ** 0.5)
+    lr = 5e-5 * for_size * for_length * min(1, batch_size / 32) ** 0.5
     return Schedule(steps, batch_size, options.get("lr", lr), options.get("seed", 0), MOST_CHECKS)
 
 
