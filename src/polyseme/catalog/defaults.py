@@ -1,4 +1,4 @@
-"""The checkpoints that a run starts from when none is named. docs/finetuning.md has the measurements."""
+"""The checkpoints that a run starts from when none is named. docs/performance.md has the measurements."""
 
 ENGLISH = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
