@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from polyseme.errors import ModelError, OutputError
 from polyseme.files import flush, read_object, write_json, writing
@@ -54,6 +54,17 @@ def set_aside(out: Path) -> Path:
     return _workspace(out) / EARLIER
 
 
+def claim(folder: Path, doing: str) -> BaseFileLock:
+    """Makes a working folder and locks it for this process, or says what another run is `doing` there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise OutputError(f"Another run is {doing}. Wait for it, or choose another folder.") from None
+    return lock
+
+
 def _real(out: Path) -> Path:
     return Path(os.path.realpath(out))  # a link stays, and leads to the new model
 
@@ -67,12 +78,7 @@ def _workspace(out: Path) -> Path:
 def _working(out: Path) -> Iterator[Path]:
     """The workspace, for this process alone, empty before and gone after."""
     workspace = _workspace(out)
-    workspace.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(workspace / LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise OutputError(f"Another run is saving to {out}. Wait for it, or choose another folder.") from None
+    lock = claim(workspace, f"saving to {out}")
     with ExitStack() as afterwards:  # in reverse order, each even if another fails
         afterwards.callback(_remove_if_idle, workspace)
         afterwards.callback(lock.release)

@@ -23,7 +23,7 @@ def probabilities(network: Network, kernels: Kernels, texts: Encoded) -> Floats:
     logits = torch.cat([network(batch, Run(kernels)) for batch in batches]).float().cpu()
     owners = torch.from_numpy(texts.owners)
     sums = torch.zeros(texts.texts, logits.shape[1]).index_add_(0, owners, logits)
-    return (sums / owners.bincount()[:, None]).softmax(1).numpy()
+    return (sums / torch.from_numpy(texts.window_counts())[:, None]).softmax(1).numpy()
 
 
 def class_indices(labels: Sequence[str], known: Sequence[str]) -> Ints:

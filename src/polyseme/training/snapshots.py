@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from polyseme.checkpoint.publishing import claim
 from polyseme.checkpoint.source import write_tensors
-from polyseme.errors import OutputError
 from polyseme.files import writing
 from polyseme.reports.terminal import say
 
@@ -49,13 +48,8 @@ def snapshots_for(out: Path, fingerprint: str) -> Iterator[Snapshots]:
     """Each set of data and options has its own, so a mistyped command loses nothing. All go once a run succeeds."""
     target = out.resolve()
     folder = target.parent / f".{target.name}.unfinished"
-    lock = FileLock(folder / "lock")
     with writing(out):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise OutputError(f"Another run is training into {out}. Wait for it, or choose another folder.") from None
+        lock = claim(folder, f"training into {out}")
         for draft in folder.glob(".*"):  # half-written when a process was killed
             draft.unlink()
     finished = False

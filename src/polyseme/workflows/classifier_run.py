@@ -90,7 +90,7 @@ class ClassifierRun:
         network = new_classifier(self.start, self.labels, seed).to(self.kernels.device)
         with narrowed(network.backbone, self.texts) as (training, validation):
             objective = Classification(network, training, self.classes)
-            if not self.start.labels:
+            if not self.start.labels and "course" not in notes:  # a snapshot brings its own head
                 objective.start_new_head(self.kernels)
             schedule = Schedule(**notes["schedule"]) if "schedule" in notes else self._plan(objective)
             say(

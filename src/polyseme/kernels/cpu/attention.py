@@ -75,6 +75,12 @@ def _exponentiate(scores: Array, keys: int, scale: float) -> Lanes:
 
 
 @compiled
+def _keep(drop_keys: Array, row: int, key: int, head: int, heads: int, threshold: int, gain: float) -> Lanes:
+    """Dropout's factor on one key's weights, for the queries from `row` on."""
+    return kept(load(drop_keys, row), key * heads + head, threshold, gain) if threshold else splat(1)
+
+
+@compiled
 def _scratch(rows: int, columns: int) -> Array:
     return np.zeros((rows + 3, columns), np.float32)  # `_multiply` rounds rows up to four
 
@@ -100,7 +106,7 @@ def _forward(
             _dots(weights, k, q, turned, keys, rows)
             inverse = _exponentiate(weights, keys, scale)
             for key in range(keys):
-                keep = kept(load(drop_keys, row), key * heads + head, threshold, gain) if threshold else splat(1)
+                keep = _keep(drop_keys, row, key, head, heads, threshold, gain)
                 store(weights, (key, 0), load(weights, (key, 0)) * inverse * keep)
             _multiply(q, weights.T, v, rows, keys, False)
             _scatter(q, output, row, rows, column)
@@ -131,7 +137,7 @@ def _backward(
             _dots(to_scores, v, incoming, turned, keys, rows)
             inverse, expected = _exponentiate(weights, keys, scale), splat(0)
             for key in range(keys):
-                keep = kept(load(drop_keys, row), key * heads + head, threshold, gain) if threshold else splat(1)
+                keep = _keep(drop_keys, row, key, head, heads, threshold, gain)
                 kept_weight = load(weights, (key, 0)) * inverse * keep
                 store(kept_weights, (key, 0), kept_weight)
                 expected += kept_weight * load(to_scores, (key, 0))
