@@ -4,8 +4,6 @@ import math
 
 import torch
 import transformers
-from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.losses import CosineSimilarityLoss
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
@@ -27,7 +25,10 @@ class Task:
 
     def inputs(self, rows):
         keys = ["text"] if "text" in rows[0] else ["sentence1", "sentence2"]
-        return self.encode(*(_column(rows, key) for key in keys))
+        return self.encode(*(_column(rows, key) for key in keys), truncation=True)
+
+    def lengths(self, rows):
+        return self.inputs(rows)["attention_mask"].sum(1).tolist()
 
     def examples(self, rows):
         return rows
@@ -120,6 +121,9 @@ class Tag(Task):
             _spans([(self.names[tags[piece]], start, end) for piece, _, start, end in pieces])
             for tags, pieces in zip(best, firsts, strict=True)
         ]
+
+    def inputs(self, rows):
+        return self.encode([joined(row["tokens"])[0] for row in rows])
 
     def first_pieces(self, rows):
         """The inputs, and for each row its tagged pieces as (piece, token, start, end)."""
@@ -226,12 +230,16 @@ class Language(Task):
 
 class Embed(Task):
     def __init__(self, checkpoint, rows):
+        from sentence_transformers import SentenceTransformer  # slow to import, and the other tasks are timed
+        from sentence_transformers.sentence_transformer.losses import CosineSimilarityLoss
+
         self.network = SentenceTransformer(checkpoint, device="cpu")
+        self.judge = CosineSimilarityLoss(self.network)
         self.top = max(_column(rows, "score"))
 
     def loss(self, rows):
         sides = [self.network.preprocess(_column(rows, key)) for key in ("sentence1", "sentence2")]
-        return CosineSimilarityLoss(self.network)(sides, torch.tensor(_column(rows, "score")) / self.top)
+        return self.judge(sides, torch.tensor(_column(rows, "score")) / self.top)
 
     def predict(self, rows):
         sides = (self.network.encode(_column(rows, key), convert_to_tensor=True) for key in ("sentence1", "sentence2"))

@@ -17,6 +17,20 @@ def nsmc(part):
     return labelled("nsmc", part)
 
 
+def trec(part):
+    return labelled("trec", part)
+
+
+def rte(part):
+    rows = (line.split("\t") for line in _lines(f"rte/{'dev' if part == 'test' else part}.tsv")[1:])
+    return [{"sentence1": first, "sentence2": second, "label": label} for _, first, second, label in rows]
+
+
+def wnut17(part):
+    text = _text("wnut17/emerging.test.annotated" if part == "test" else "wnut17/wnut17train.conll")
+    return _tagged(text.replace("\n\t\n", "\n\n"), "\t")
+
+
 def goemotions(part):
     names = _lines("goemotions/labels.txt")
     rows = csv.reader(_lines(f"goemotions/{'dev' if part == 'test' else part}.tsv"), delimiter="\t")

@@ -1,0 +1,1 @@
+"""Whole fine-tuning commands, beside three epochs of transformers."""
