@@ -1,22 +1,24 @@
 """Attention in plain PyTorch, for any device. Tiles of like size are padded into a grid and run together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from polyseme.kernels.noise import Drop, draw
 from polyseme.kernels.patterns import Tiles, limits, tile
+from polyseme.kernels.transfer import to_device
 from polyseme.packing import Ints, Layout, spans
 from polyseme.spec import Band, Blocks
 
 _MOST_SCORES = 1 << 24  # in one grid, unless a single tile has more
+
+Draw = Callable[[Tensor, Tensor], Tensor]  # `noise.draw`, or a faster form of it
 
 
 class Relative(NamedTuple):
@@ -39,15 +41,34 @@ class Scores:
     seed: int | None = None  # draws the random blocks in training; without one, each of them is the first block
 
 
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """A cache's key for what the layers of a pass share. Its parts compare by identity, and it keeps them alive."""
+
+    queries: Layout
+    keys: Layout
+    slots: Ints | None = None
+
+    def __hash__(self) -> int:
+        return id(self.queries)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Placement):
+            return NotImplemented
+        return self.queries is other.queries and self.keys is other.keys and self.slots is other.slots
+
+
 class _Grid(NamedTuple):
     """Tiles padded to one size. Padding repeats a tile's first query or key, so no other row is ever read."""
 
-    query_rows: Ints  # (tiles, queries)
-    is_query: NDArray[np.bool_]
-    query_positions: Ints
-    key_rows: Ints  # (tiles, keys)
-    key_positions: Ints
-    key_offsets: NDArray[np.float32]  # on the scores: a boost, or -inf for padding
+    droppable: bool
+    query_rows: Tensor  # (tiles, queries)
+    query_positions: Tensor
+    real_places: Tensor  # among the flattened queries, those that are not padding
+    real_rows: Tensor
+    key_rows: Tensor  # (tiles, keys)
+    key_positions: Tensor
+    key_offsets: Tensor  # on the scores: a boost, or -inf for padding
 
 
 def attend(
@@ -59,39 +80,51 @@ def attend(
     scores: Scores,
     drop: Drop | None = None,
     slots: Ints | None = None,
+    draw: Draw = draw,
 ) -> Tensor:
     """Each tensor is (rows, width), and gaps come back as zeros.
 
     A sequence's keys have the positions from 0 on. Key `j` of sequence `s` is row `keys.starts[s] + j`, or the row
     that `slots` holds there.
     """
-    on_device = partial(torch.as_tensor, device=query.device)
-    output = torch.zeros_like(query)
-    for tiles in _alike(tile(queries, keys, scores.pattern, scores.seed, _height(scores)), scores.heads):
-        grid = _grid(tiles, queries, keys, slots)
-        query_rows, key_rows = on_device(grid.query_rows), on_device(grid.key_rows)
-        q = _by_head(query, query_rows, scores.heads)
-        k, v = _by_head(key, key_rows, scores.heads), _by_head(value, key_rows, scores.heads)
+    output, heads, device = torch.zeros_like(query), scores.heads, query.device
+    seed = scores.seed if isinstance(scores.pattern, Blocks) else None  # each layer has its own, and a band needs none
+    drop_keys = None if drop is None else to_device(drop.keys, device)
+    for grid in _grids(Placement(queries, keys, slots), scores.pattern, seed, heads, device):
+        q = _by_head(query, grid.query_rows, heads)
+        k, v = _by_head(key, grid.key_rows, heads), _by_head(value, grid.key_rows, heads)
         added = _added_to_scores(q, k, grid, scores)
-        if drop is None or not tiles.droppable[0]:
+        if drop and drop_keys is not None and grid.droppable:
+            weights = (q @ k.mT * scores.scale + added).softmax(-1)
+            channels = grid.key_positions[:, None] * heads + torch.arange(heads, device=device)[:, None]
+            bits = draw(drop_keys[grid.query_rows][:, None, :, None], channels[:, :, None])
+            mixed = dropped(weights, drop, bits).to(v.dtype) @ v
+        else:
             mask = added.to(q.dtype).contiguous()  # as the fused forms need it
             mixed = functional.scaled_dot_product_attention(q, k, v, mask, scale=scores.scale)
-        else:
-            weights = (q @ k.mT * scores.scale + added).softmax(-1)
-            channels = on_device(grid.key_positions[:, None] * scores.heads + np.arange(scores.heads)[:, None])
-            bits = draw(on_device(drop.keys[grid.query_rows])[:, None, :, None], channels[:, :, None])
-            mixed = torch.where(bits < drop.threshold, 0.0, weights * drop.gain).to(v.dtype) @ v
-        mixed = mixed.transpose(1, 2).flatten(2).flatten(0, 1)
-        real = on_device(np.flatnonzero(grid.is_query))
-        output[on_device(grid.query_rows[grid.is_query])] = mixed.index_select(0, real)
+        output[grid.real_rows] = mixed.transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, grid.real_places)
     return output
 
 
-def _height(scores: Scores) -> int:
+def dropped(x: Tensor, drop: Drop, bits: Tensor) -> Tensor:
+    """`bits` are each unit's draw."""
+    return torch.where(bits < drop.threshold, 0.0, x * drop.gain)
+
+
+@lru_cache(maxsize=8)  # every layer of a pass asks for the same few
+@torch.inference_mode(False)  # training may use them later
+def _grids(
+    placement: Placement, pattern: Band | Blocks, seed: int | None, heads: int, device: torch.device
+) -> list[_Grid]:
+    tiles = tile(placement.queries, placement.keys, pattern, seed, _height(pattern))
+    return [_grid(alike, placement, device) for alike in _alike(tiles, heads)]
+
+
+def _height(pattern: Band | Blocks) -> int:
     """Each tile takes a copy of its keys, so tiles are as tall as they can be without scoring much in vain."""
-    if isinstance(scores.pattern, Band) and scores.pattern.before is not None:
+    if isinstance(pattern, Band) and pattern.before is not None:
         return 64
-    return 256 if isinstance(scores.pattern, Band) and scores.pattern.after is not None else 1024
+    return 256 if isinstance(pattern, Band) and pattern.after is not None else 1024
 
 
 def _alike(tiles: Tiles, heads: int) -> Iterator[Tiles]:
@@ -106,7 +139,8 @@ def _alike(tiles: Tiles, heads: int) -> Iterator[Tiles]:
             yield tiles.take(chosen[start : start + step])
 
 
-def _grid(tiles: Tiles, queries: Layout, keys: Layout, slots: Ints | None) -> _Grid:
+def _grid(tiles: Tiles, placement: Placement, device: torch.device) -> _Grid:
+    queries, keys, slots = placement.queries, placement.keys, placement.slots
     query_steps, key_steps = np.arange(tiles.heights.max()), np.arange(tiles.widths.max())
     is_query, is_key = query_steps < tiles.heights[:, None], key_steps < tiles.widths[:, None]
     query_rows = tiles.first_rows[:, None] + query_steps * is_query
@@ -115,7 +149,9 @@ def _grid(tiles: Tiles, queries: Layout, keys: Layout, slots: Ints | None) -> _G
     key_rows = keys.starts[tiles.sequences, None] + key_positions
     key_rows = key_rows if slots is None else slots[key_rows]
     offsets = np.where(is_key, tiles.boosts[:, None] * (key_steps < tiles.ranges[:, :1, 1]), np.float32(-np.inf))
-    return _Grid(query_rows, is_query, queries.positions[query_rows], key_rows, key_positions, offsets)
+    of_queries = query_rows, queries.positions[query_rows], np.flatnonzero(is_query), query_rows[is_query]
+    arrays = *of_queries, key_rows, key_positions, offsets
+    return _Grid(bool(tiles.droppable[0]), *(to_device(array, device) for array in arrays))
 
 
 def _by_head(x: Tensor, rows: Tensor, heads: int) -> Tensor:
@@ -125,12 +161,11 @@ def _by_head(x: Tensor, rows: Tensor, heads: int) -> Tensor:
 
 def _added_to_scores(q: Tensor, k: Tensor, grid: _Grid, scores: Scores) -> Tensor:
     """In fp32, after `scale`. It broadcasts to (tiles, heads, queries, keys)."""
-    on_device = partial(torch.as_tensor, device=q.device)
-    added = on_device(grid.key_offsets)[:, None, None]
+    added = grid.key_offsets[:, None, None]
     banded = isinstance(scores.pattern, Band) and scores.pattern != Band()
     if not banded and scores.bias is None and scores.relative is None:
         return added
-    distances = on_device(grid.key_positions)[:, None, None] - on_device(grid.query_positions)[:, None, :, None]
+    distances = grid.key_positions[:, None, None] - grid.query_positions[:, None, :, None]
     if banded:
         before, after = limits(scores.pattern)
         added = torch.where((distances < -before) | (distances > after), -torch.inf, added)
@@ -149,11 +184,17 @@ def _by_distance(table: Tensor, distances: Tensor) -> Tensor:
 
 def _relative_scores(q: Tensor, k: Tensor, distances: Tensor, relative: Relative, scale: float) -> Tensor | int:
     rows = _by_distance(relative.rows, distances)
-    first, last = map(int, rows.aminmax())  # short texts reach a small part of the tables
+    # Short texts reach a small part of the tables. Another device would have to be waited for, to learn which.
+    first, last = map(int, rows.aminmax()) if rows.is_cpu else (0, None)
     rows = (rows - first).expand(-1, q.shape[1], -1, -1)
 
     def reached(table: Tensor) -> Tensor:  # (heads, rows, head width)
-        return (table[first : last + 1] * scale).to(q.dtype).view(-1, q.shape[1], q.shape[3]).transpose(0, 1)
+        return (
+            (table[first : None if last is None else last + 1] * scale)
+            .to(q.dtype)
+            .view(-1, q.shape[1], q.shape[3])
+            .transpose(0, 1)
+        )
 
     terms = []
     if relative.keys is not None:

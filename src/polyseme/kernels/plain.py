@@ -173,6 +173,12 @@ class Kernels:
         variance.lerp_(gradient.square(), 1 - step.beta2)
         weight.mul_(step.shrink).addcdiv_(mean, variance.sqrt() + step.eps, value=-step.size)
 
+    def adam_each(self, tensors: Sequence[Sequence[Tensor]], step: AdamStep, scale: Tensor | None = None) -> None:
+        """`adam` for each weight, gradient, mean and variance. `scale` replaces the step's, and NaN skips it."""
+        step = step if scale is None else step._replace(gradient_scale=scale.item())
+        for weight, gradient, mean, variance in () if np.isnan(step.gradient_scale) else tensors:
+            self.adam(weight, gradient, mean, variance, step)
+
 
 def probabilities(logs: Tensor) -> Tensor:
     """In place. Smaller ones would make denormal products, which a CPU multiplies slowly."""

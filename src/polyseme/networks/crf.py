@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from polyseme.kernels.transfer import to_device
 from polyseme.packing import Floats, Ints, Steps, offsets
 
 
@@ -30,10 +31,11 @@ class Crf(nn.Module):
     def forward(self, emissions: Tensor, tags: Tensor, lengths: Ints) -> Tensor:
         """The negative log-likelihood of `tags`, summed over the sequences. `emissions` is (rows, labels)."""
         lengths = lengths[lengths > 0]
-        firsts = offsets(lengths)
-        later = np.setdiff1d(np.arange(len(tags)), firsts, assume_unique=True)
+        starts = offsets(lengths)
+        places = starts, np.setdiff1d(np.arange(len(tags)), starts, assume_unique=True), starts + lengths - 1
+        firsts, later, lasts = (to_device(rows, tags.device) for rows in places)
         gold = emissions.gather(1, tags[:, None]).sum() + self.transitions[tags[later - 1], tags[later]].sum()
-        gold = gold + self.opening[tags[firsts]].sum() + self.closing[tags[firsts + lengths - 1]].sum()
+        gold = gold + self.opening[tags[firsts]].sum() + self.closing[tags[lasts]].sum()
         return self._log_partition(emissions, lengths) - gold
 
     def moves(self) -> Moves:
@@ -42,7 +44,8 @@ class Crf(nn.Module):
 
     def _log_partition(self, emissions: Tensor, lengths: Ints) -> Tensor:
         steps = Steps.of(offsets(lengths), lengths).each()
-        first, *rest = emissions[np.concatenate(steps)].split([len(rows) for rows in steps])
+        by_step = emissions[to_device(np.concatenate(steps), emissions.device)]
+        first, *rest = by_step.split([len(rows) for rows in steps])
         paths, ended = self.opening + first, []  # (sequences, labels): over all the paths that reach each label
         for emitted in rest:
             ended.append(paths[len(emitted) :])

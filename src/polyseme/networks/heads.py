@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polyseme.kernels.plain import ACTIVATIONS
+from polyseme.kernels.transfer import to_device
 from polyseme.layers.block import FeedForward, Packed, make_norm
 from polyseme.layers.run import Run
 from polyseme.packing import Batch, Ints, Layout
@@ -44,7 +45,7 @@ class Head(nn.Module):
         """From the states of the rows that it reads."""
         states, layout = states.float(), batch.layout
         if self.spec.reads == "concat":
-            last = states[torch.as_tensor(layout.starts + layout.lengths - 1, device=states.device)]
+            last = states[to_device(layout.starts + layout.lengths - 1, states.device)]
             owners = _owners(states, layout.lengths)[:, None].expand_as(states)
             largest = torch.full_like(last, -torch.inf).scatter_reduce(0, owners, states, "amax")
             return torch.cat([last, largest, sequence_means(states, layout.lengths)], dim=1)
@@ -130,11 +131,11 @@ class _Standard(nn.Module):
 def sequence_means(rows: Tensor, lengths: Ints) -> Tensor:
     """The mean of each run of rows."""
     sums = rows.new_zeros(len(lengths), rows.shape[1]).index_add(0, _owners(rows, lengths), rows)
-    return sums / torch.as_tensor(lengths, device=rows.device)[:, None]
+    return sums / to_device(lengths, rows.device)[:, None]
 
 
 def _owners(rows: Tensor, lengths: Ints) -> Tensor:
-    return torch.as_tensor(np.repeat(np.arange(len(lengths)), lengths), device=rows.device)
+    return to_device(np.repeat(np.arange(len(lengths)), lengths), rows.device)
 
 
 def _linear(x: Tensor, linear: nn.Linear) -> Tensor:

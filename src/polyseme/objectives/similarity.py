@@ -42,7 +42,7 @@ class Similarity(Objective):
         cosines = _SHARPNESS * vectors[tensor(firsts)] @ vectors[tensor(seconds)].T
         if self.scores is not None:  # CoSENT: each two pairs whose cosines are in the wrong order cost something
             own, scores = cosines.diagonal(), self.scores[examples]
-            excess = (own[:, None] - own)[tensor(scores[:, None] < scores)]
+            excess = (own[:, None] - own).flatten()[tensor(np.flatnonzero(scores[:, None] < scores))]
             return {"pairs": functional.pad(excess, (0, 1)).logsumexp(0) * len(examples)}
         # Another pair's text is no rival if it is this pair's own, or has this pair's first text for a partner too.
         related = (firsts[:, None] == firsts) | (seconds[:, None] == seconds) | (firsts[:, None] == seconds)

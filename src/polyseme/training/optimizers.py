@@ -27,9 +27,12 @@ class Step(NamedTuple):
     number: int  # from 1
     rate: float
     gradient_scale: float  # clipping, as a factor
+    device_scale: Tensor | None = None  # in its place, where the host has not seen the norm; NaN skips the step
 
 
 class Optimizer(ABC):
+    has_device_scale = False  # whether it heeds a step's
+
     def __init__(self, weights: Mapping[str, Weight], schedule: Schedule, kernels: Kernels, ranks: Ranks) -> None:
         self.weights, self.schedule, self.kernels, self.ranks = weights, schedule, kernels, ranks
         self.memory = {name: self._blank(weight) for name, weight in weights.items()}
@@ -37,19 +40,13 @@ class Optimizer(ABC):
     def state(self) -> dict[str, Tensor]:
         return {f"{kind}/{name}": tensor for name, own in self.memory.items() for kind, tensor in own.items()}
 
-    @torch.no_grad()
+    @abstractmethod
     def apply(self, gradients: Mapping[str, Tensor], step: Step) -> None:
         """A weight with no gradient is left alone."""
-        for name, gradient in gradients.items():
-            weight = self.weights[name]
-            self._update(weight, gradient, self.memory[name], step._replace(number=step.number - weight.frozen_steps))
 
     @abstractmethod
     def _blank(self, weight: Weight) -> dict[str, Tensor]:
         """What it remembers of a weight, before the first step."""
-
-    @abstractmethod
-    def _update(self, weight: Weight, gradient: Tensor, memory: dict[str, Tensor], step: Step) -> None: ...
 
     def _rate(self, weight: Weight, step: Step) -> float:
         return step.rate * weight.rate_factor
@@ -62,21 +59,43 @@ class Optimizer(ABC):
         return (self.ranks.over_shards(own_rows.square().sum()) / weight.shape.numel()).sqrt()
 
 
+class OneByOne(Optimizer):
+    @torch.no_grad()
+    def apply(self, gradients: Mapping[str, Tensor], step: Step) -> None:
+        for name, gradient in gradients.items():
+            weight = self.weights[name]
+            self._update(weight, gradient, self.memory[name], step._replace(number=step.number - weight.frozen_steps))
+
+    @abstractmethod
+    def _update(self, weight: Weight, gradient: Tensor, memory: dict[str, Tensor], step: Step) -> None: ...
+
+
 class AdamW(Optimizer):
+    has_device_scale = True
+
+    @torch.no_grad()
+    def apply(self, gradients: Mapping[str, Tensor], step: Step) -> None:
+        alike = defaultdict(list)
+        for name, gradient in gradients.items():
+            weight, memory = self.weights[name], self.memory[name]
+            alike[self._folded(weight, step)].append((weight.values, gradient, memory["means"], memory["variances"]))
+        for folded, tensors in alike.items():
+            self.kernels.adam_each(tensors, folded, step.device_scale)
+
     def _blank(self, weight: Weight) -> dict[str, Tensor]:
         return _zeros(weight, "means", "variances")
 
-    def _update(self, weight: Weight, gradient: Tensor, memory: dict[str, Tensor], step: Step) -> None:
-        beta1, beta2 = self.schedule.beta1, self.schedule.beta2
-        mean_bias, deviation_bias = 1 - beta1**step.number, math.sqrt(1 - beta2**step.number)
+    def _folded(self, weight: Weight, step: Step) -> AdamStep:
+        beta1, beta2, number = self.schedule.beta1, self.schedule.beta2, step.number - weight.frozen_steps
+        mean_bias, deviation_bias = 1 - beta1**number, math.sqrt(1 - beta2**number)
         size, eps = self._rate(weight, step) * deviation_bias / mean_bias, self.schedule.eps * deviation_bias
-        folded = AdamStep(step.gradient_scale, beta1, beta2, self._shrink(weight, step), size, eps)
-        self.kernels.adam(weight.values, gradient, memory["means"], memory["variances"], folded)
+        return AdamStep(step.gradient_scale, beta1, beta2, self._shrink(weight, step), size, eps)
 
 
 class Muon(AdamW):
     """A hidden matrix moves along its Nesterov momentum with the singular values evened out. AdamW keeps the rest."""
 
+    has_device_scale = False
     MOMENTUM = 0.95
     ADAM_RMS = 0.2  # of AdamW's usual update. Muon's is scaled to match, so the two share a rate.
     ELEMENTS_AT_ONCE = 1 << 21
@@ -123,8 +142,11 @@ def orthogonalised(matrices: Tensor, kernels: Kernels) -> Tensor:
     return x
 
 
-class Lamb(AdamW):
+class Lamb(OneByOne):
     """Adam's direction, at a length in proportion to the matrix's own. As in ALBERT, vectors keep Adam's length."""
+
+    def _blank(self, weight: Weight) -> dict[str, Tensor]:
+        return _zeros(weight, "means", "variances")
 
     def _update(self, weight: Weight, gradient: Tensor, memory: dict[str, Tensor], step: Step) -> None:
         schedule, gradient = self.schedule, gradient.float() * step.gradient_scale
@@ -137,7 +159,7 @@ class Lamb(AdamW):
         weight.values.sub_(direction, alpha=self._rate(weight, step))
 
 
-class Adafactor(Optimizer):
+class Adafactor(OneByOne):
     """As T5 used it: no momentum, a variance for each row and column, and steps relative to the weight's size."""
 
     LEAST_SQUARE, LEAST_SCALE, FORGETTING = 1e-30, 1e-3, 0.8
@@ -163,7 +185,7 @@ class Adafactor(Optimizer):
         self.kernels.descend(weight.values, direction, self._shrink(weight, step), self._rate(weight, step))
 
 
-class Adagrad(Optimizer):
+class Adagrad(OneByOne):
     def _blank(self, weight: Weight) -> dict[str, Tensor]:
         return {"squares": torch.full_like(weight.values, self.schedule.first_square)}
 

@@ -28,7 +28,7 @@ class Passes:
         """What this rank holds of a parameter or of its gradient."""
         return parameter
 
-    def backward(self, examples: Ints, token_budget: int, run: Run) -> tuple[float, int]:
+    def backward(self, examples: Ints, token_budget: int, run: Run) -> tuple[Tensor, int]:
         """Makes the gradients of the whole step's loss. Returns this rank's part of that loss, and of its tokens."""
         objective, share = self.objective, examples[self.ranks.index :: self.ranks.count]
         counts = objective.counts(examples)
@@ -47,7 +47,7 @@ class Passes:
                 # DDP and FSDP take the mean over ranks, where the counts have already done that.
                 part.backward(torch.full_like(part, worth * self.ranks.count))
             loss += worth * part.detach()
-        return loss.item(), sum(map(tokens_in, batches))
+        return loss, sum(map(tokens_in, batches))
 
     def gradients(self) -> dict[str, Tensor]:
         """Hands them over, and leaves the parameters with none."""

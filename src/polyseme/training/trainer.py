@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
 
+import torch
 from torch import Tensor
 
+from polyseme.kernels.cuda.tuned import CudaKernels
 from polyseme.kernels.noise import Noise
 from polyseme.kernels.plain import Kernels
 from polyseme.kernels.recasting import RecastingKernels
@@ -73,14 +75,19 @@ class Trainer:
         own_loss, own_tokens = self._passes.backward(self.examples(self.step), self.batch_tokens, run)
         gradients = self._passes.gradients()
         is_counted = gradients and (self.ranks.shard or self.ranks.is_first)  # a replica's are the first rank's
-        own_squares = self.kernels.squared_norm(*gradients.values()).item() if is_counted else 0.0
-        loss, tokens, squares = self.ranks.sum([own_loss, own_tokens, own_squares])
+        own_squares = self.kernels.squared_norm(*gradients.values()) if is_counted else torch.zeros_like(own_loss)
+        own, step = torch.stack([own_loss, own_squares]), Step(self.step + 1, self.schedule.rate(self.step), 1.0)
+        on_device = isinstance(self.kernels, CudaKernels) and self.optimizer.has_device_scale and self.ranks.count == 1
+        if on_device:
+            self.optimizer.apply(gradients, step._replace(device_scale=self._device_scale(own)))
+        loss, squares, tokens = self.ranks.sum([*own.tolist(), own_tokens])  # the step's one wait for the device
         self.tokens = round(tokens)
         if not math.isfinite(loss + squares):
             return math.nan
-        largest = self.schedule.largest_norm
-        clipping = largest / max(math.sqrt(squares), largest) if largest else 1.0
-        self.optimizer.apply(gradients, Step(self.step + 1, self.schedule.rate(self.step), clipping))
+        if not on_device:
+            largest = self.schedule.largest_norm
+            clipping = largest / max(math.sqrt(squares), largest) if largest else 1.0
+            self.optimizer.apply(gradients, step._replace(gradient_scale=clipping))
         self.step += 1
         return loss
 
@@ -91,6 +98,11 @@ class Trainer:
     def state(self) -> dict[str, Tensor]:
         """The live tensors that a resumed run needs, beside `step`."""
         return {f"weights/{name}": weight for name, weight in self.weights.items()} | self.optimizer.state()
+
+    def _device_scale(self, loss_and_squares: Tensor) -> Tensor:
+        largest, norm = self.schedule.largest_norm, loss_and_squares[1].sqrt()
+        clipping = largest / norm.clamp_min(largest) if largest else torch.ones_like(norm)
+        return clipping.where(loss_and_squares.isfinite().all(), math.nan)
 
     def _described(self, name: str, whole: Tensor) -> Weight:
         objective, decays = self.objective, name.endswith(".weight") and whole.ndim == 2

@@ -1,0 +1,1 @@
+"""Kernels for NVIDIA GPUs, all from routines that torch ships."""
