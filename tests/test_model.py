@@ -14,8 +14,9 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 import polyseme
+from polyseme.data import table
 from polyseme.kernels.cpu.tuned import CpuKernels
-from tests.support import assert_close, reviews, tiny_model, write_csv
+from tests.support import assert_close, reviews, run_python, tiny_model, write_csv
 
 LONG = "the plot was a film and it was " * 30
 TEXTS = ["good", "a very poor film", "", "한국어 공부 " * 25]
@@ -230,3 +231,32 @@ def test_a_manifest_with_only_the_first_fields_opens(classifier, tmp_path):
     first = {"format": 1, "task": "classify", "columns": columns, "max_length": None, "report": report}
     (folder / "polyseme.json").write_text(json.dumps(first))
     assert polyseme.load(folder).predict(["a good film"]) == polyseme.load(classifier).predict(["a good film"])
+
+
+def test_vectors_stream_to_their_file(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(table, "PART_ROWS", 20)
+    texts, out = [row["text"] for row in reviews(40)] + ["ёжик"] * 30, tmp_path / "vectors.npy"
+    first = next(parts := model.embeddings(texts, out, max_length=5))
+    assert len(first) == 20 and not out.exists()
+    assert np.array_equal(np.concatenate([first, *parts]), np.load(out))
+    said = capsys.readouterr().err
+    assert (said.count("cannot read"), said.count("Cut "), said.count("of 70 texts")) == (1, 1, 1)
+    assert_close(np.load(out), model.embed(texts, max_length=5), 0.02)
+    assert list(model.embeddings([], out)) == [] and np.load(out).shape == (0, 32)
+
+
+def test_a_script_is_pointed_out_where_it_takes_turns_with_another(model, capsys):
+    model.predict(["good", "ёжик"] * 500)
+    assert "cannot read 50%" in capsys.readouterr().err
+
+
+def test_running_a_model_imports_only_what_it_needs(classifier, tmp_path):
+    tiny_model(tmp_path, "gpt2", "AutoModelForCausalLM")
+    code = (
+        "import gc, sys, polyseme; model = polyseme.load(sys.argv[1]); model.predict(['good']); model.embed(['good']);"
+        "polyseme.load(sys.argv[2]).generate(['good'], max_new_tokens=2);"
+        "assert gc.isenabled() and not gc.get_freeze_count(); print(*sys.modules)"
+    )
+    heavy = {"sklearn", "scipy.sparse", "rich", "jinja2", "h5py", "sympy", "torch._dynamo", "huggingface_hub.hf_api"}
+    heavy |= {"polyseme.pretraining", "polyseme.workflows", "polyseme.analysis"}
+    assert not heavy.intersection(run_python(code, classifier, tmp_path).decode().split())

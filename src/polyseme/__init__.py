@@ -1,6 +1,8 @@
 """Pre-train, fine-tune and run language models on the machine you have."""
 
+import gc
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from polyseme.errors import Error
@@ -32,7 +34,21 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'polyseme' has no attribute {name!r}")
-    return getattr(import_module(f"polyseme.{_HOMES[name]}"), name)
+    globals()[name] = found = getattr(_imported(f"polyseme.{_HOMES[name]}"), name)
+    return found
+
+
+def _imported(name: str) -> ModuleType:
+    """With the collector paused: importing torch makes half a million lasting objects, which it would visit often."""
+    if not gc.isenabled():
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()  # these two move every object to the oldest generation, unvisited
+        gc.unfreeze()
+        gc.enable()
 
 
 def __dir__() -> list[str]:

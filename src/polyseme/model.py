@@ -13,7 +13,7 @@ from polyseme.checkpoint.publishing import publishing
 from polyseme.checkpoint.source import GENERATOR
 from polyseme.data.examples import Text
 from polyseme.data.table import Data
-from polyseme.data.vectors import check_vectors_output, write_vectors
+from polyseme.data.vectors import check_vectors_output, vectors_file
 from polyseme.data.writing import check_output, write_results
 from polyseme.errors import ModelError
 from polyseme.files import Place, as_path
@@ -37,7 +37,7 @@ from polyseme.options import (
 from polyseme.options.checking import checked
 from polyseme.packing import Batch, Floats
 from polyseme.results import Logprob, Neighbor, PretrainingReport, Report, VectorsReport
-from polyseme.tasks import evaluation, generate, logprob, neighbors, raw_text, registry, states, word_tests
+from polyseme.tasks import generate, logprob, neighbors, registry, states
 from polyseme.tasks.call import Call
 from polyseme.tasks.word_table import WordTable
 
@@ -123,6 +123,12 @@ class Model:
         On raw text, a model with no task gives its objective's own figures. On word pairs or analogies, it gives
         those of its words' vectors.
         """
+        from polyseme.tasks import (  # with all of pre-training, which nothing else needs
+            evaluation,
+            raw_text,
+            word_tests,
+        )
+
         call, data = self._running(options, EvaluateOptions), list(data) if isinstance(data, Iterator) else data
         if test := word_tests.read(call, data):
             return word_tests.evaluate(call, self._word_table(call), test, report)
@@ -157,13 +163,16 @@ class Model:
 
     def embed(self, data: Data, out: Place | None = None, **options: Unpack[EmbedOptions]) -> Floats:
         """(texts, width), by the checkpoint's own pooling, else the mean over all tokens. `out` is a .npy file."""
-        call = self._running(options, EmbedOptions)
-        if out is not None:
-            check_vectors_output(out := as_path(out))
+        call, out = self._running(options, EmbedOptions), _checked_vectors_output(out)
         vectors = states.embed(call, call.inputs(data).texts)
         if out is not None:
-            write_vectors(out, vectors)
+            with vectors_file(out, vectors.shape[1]) as write:
+                write(vectors)
         return vectors
+
+    def embeddings(self, data: Data, out: Place | None = None, **options: Unpack[EmbedOptions]) -> Iterator[Floats]:
+        """What `embed` gives, some rows at a time and in level memory. `out` appears at the end."""
+        return states.embeddings(self._running(options, EmbedOptions), data, _checked_vectors_output(out))
 
     def hidden_states(self, data: Data, **options: Unpack[StatesOptions]) -> list[list[Floats]]:
         """Per text, a (tokens, width) array per layer from the embeddings up, special tokens included."""
@@ -216,4 +225,10 @@ class Model:
 def _checked_output(out: Place | None, data: Data) -> Path | None:
     if out is not None:
         check_output(out := as_path(out), source=data)
+    return out
+
+
+def _checked_vectors_output(out: Place | None) -> Path | None:
+    if out is not None:
+        check_vectors_output(out := as_path(out))
     return out

@@ -15,12 +15,16 @@ Inputs = dict[str, NDArray[Any]]  # per token: "ids", and for some models "segme
 
 def offsets(lengths: Ints) -> Ints:
     """Where each run starts when runs of these lengths lie end to end."""
-    return np.cumsum(lengths) - lengths
+    ends: Ints = lengths.cumsum()
+    return ends - lengths
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """`start, start + 1, ...` for each run, joined."""
-    return np.repeat(starts - offsets(lengths), lengths) + np.arange(lengths.sum())
+    if len(lengths) == 1:  # one short text, or one sequence's next token, is all overhead
+        return np.arange(starts[0], starts[0] + lengths[0])
+    shifts = (starts - offsets(lengths)).repeat(lengths)
+    return shifts + np.arange(len(shifts))
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Layout:
 
     @classmethod
     def packed(cls, lengths: Ints, identities: Ints | None = None, first_positions: Ints | None = None) -> Self:
-        positions = spans(np.zeros_like(lengths) if first_positions is None else first_positions, lengths)
+        positions = spans(np.zeros(len(lengths), np.int64) if first_positions is None else first_positions, lengths)
         return cls(offsets(lengths), lengths, positions, np.arange(len(lengths)) if identities is None else identities)
 
     def __len__(self) -> int:
@@ -148,8 +152,8 @@ class Encoded:
 
 def within_budget(sequences: Ints, lengths: Ints, budget: int) -> Iterator[Ints]:
     """Runs of `sequences`, in order, of about equal size and at most `budget` tokens plus one sequence."""
-    if len(sequences):
-        total = int(lengths[sequences].sum())
-        parts = -(-total // budget)
-        part_of = offsets(lengths[sequences]) * parts // total
-        yield from np.split(sequences, np.flatnonzero(np.diff(part_of)) + 1)
+    if len(sequences) < 2 or (total := int(lengths[sequences].sum())) <= budget:
+        return iter([sequences] if len(sequences) else [])
+    parts = -(-total // budget)
+    part_of = offsets(lengths[sequences]) * parts // total
+    return iter(np.split(sequences, np.flatnonzero(np.diff(part_of)) + 1))

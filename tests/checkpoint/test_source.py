@@ -16,6 +16,7 @@ from polyseme.checkpoint.publishing import set_aside
 from polyseme.checkpoint.source import locate, read_tensors, write_tensors
 from polyseme.errors import ModelError, OutputError
 from polyseme.files import write_json
+from tests.support import run_python
 
 COMMIT = "a" * 40
 READ = ["config.json", "model.safetensors", "tokenizer.json", "modules.json", "1_Pooling/config.json"]
@@ -74,6 +75,13 @@ def test_one_form_of_the_weights_is_downloaded_completed_and_then_found_offline(
         request.reset_mock()
     assert locate("owner/model") == remote.snapshot
     assert not (remote.info.called or remote.tree.called or remote.fetch.called)
+
+
+def test_a_cached_model_is_found_without_the_hubs_client(remote):
+    locate("owner/model")
+    code = "import sys; from polyseme.checkpoint.source import locate; print(locate('owner/model'), *sys.modules)"
+    said = run_python(code, HF_HUB_CACHE=hub.constants.HF_HUB_CACHE, HF_HUB_OFFLINE="1").decode()
+    assert said.startswith(str(remote.snapshot)) and "huggingface_hub.hf_api" not in said
 
 
 def test_no_pickle_is_downloaded_from_a_repository_that_is_no_model(remote):

@@ -53,7 +53,7 @@ class Bytes:
     def with_control(self, code):
         return replace(self, before=(CONTROL,))
 
-    def stream(self, prompt_ids=()):
+    def stream(self, prompt_ids=(), waits=False):
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         return SimpleNamespace(push=lambda id: decode(bytes([id] * (id < 256))), finish=lambda: decode(b"", True))
 

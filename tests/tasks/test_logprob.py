@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import polyseme
+from polyseme.generation.decoder import ROWS_AT_ONCE
 from polyseme.results import Logprob
-from polyseme.tasks import token_scores
 from tests.tasks.language_models import twins
 
 LONG = "A cat sat on the mat; the dog ran in the park! We think that the other one was fine. 영화 정말 좋다 " * 4
@@ -153,7 +153,7 @@ def test_a_result_ignores_its_batch_mates_and_logits_come_in_chunks(causal, monk
     monkeypatch.setattr(causal.model.kernels, "logits", lambda x, *rest: sizes.append(len(x)) or logits(x, *rest))
     together = causal.model.logprob(["", *["it is", LONG] * 20, ""])
     assert together == pytest.approx([0, *alone * 20, 0], rel=1e-5)
-    assert max(sizes) == token_scores.ROWS_AT_ONCE and sum(sizes) == sum(each.tokens for each in together)
+    assert max(sizes) == ROWS_AT_ONCE and sum(sizes) == sum(each.tokens for each in together)
 
 
 def test_a_whole_file_is_one_document(causal, tmp_path):

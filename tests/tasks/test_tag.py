@@ -122,9 +122,9 @@ def test_words_and_running_text_give_the_same_ids_under_byte_pairs(tmp_path):
     byte_pairs().save(str(tmp_path / "tokenizer.json"))
     tokenizer, texts = Tokenizer.load(tmp_path, limit=64, segments=0), ["Visit Oslo , 대전", " Visit  Oslo, 대전"]
     words = list(map(find_words, texts))
-    spaced, running = word_units(tokenizer, texts, words, opens_unspaced=True, blanks_lead=True)
-    assert spaced.ids.tolist() == running.ids.tolist() == tokenizer.pieces(texts)[0].tolist()
-    assert [texts[1][start:end] for start, end in running.bounds] == ["Visit", "Oslo", ",", "대", "전"]
+    units = word_units(tokenizer, texts, words, opens_unspaced=True, blanks_lead=True)
+    assert units.ids[0].tolist() == units.ids[1].tolist() == tokenizer.pieces(texts)[0].tolist()
+    assert [texts[1][start:end] for start, end in units.bounds[units.owners == 1]] == ["Visit", "Oslo", ",", "대", "전"]
 
 
 @pytest.mark.checkpoints

@@ -24,7 +24,7 @@ def labels(letters):
 )
 def test_the_scheme_follows_from_the_names(names, tags, spans):
     scheme, wanted = TagScheme(names), [names.index(tag) for tag in tags.split()]
-    decoded = viterbi(np.eye(len(names), dtype=np.float32)[wanted], np.array([len(wanted)]), scheme.moves())
+    decoded = viterbi(np.eye(len(names), dtype=np.float32)[wanted], np.array([len(wanted)]), scheme.moves)
     assert decoded.tolist() == wanted
     assert scheme.spans(decoded).tolist() == spans
 
@@ -33,7 +33,7 @@ def test_the_scheme_follows_from_the_names(names, tags, spans):
 def test_any_scores_decode_to_tags_that_spell_their_own_spans(letters):
     scheme, bounds = TagScheme(labels(letters), strict=True), np.arange(6)[:, None] + [0, 1]
     scores = np.random.default_rng(0).normal(size=(600, len(scheme.labels))).astype(np.float32)
-    for tags in viterbi(scores, np.full(100, 6), scheme.moves()).reshape(100, 6):
+    for tags in viterbi(scores, np.full(100, 6), scheme.moves).reshape(100, 6):
         spans = [Stretch(first, after, scheme.kinds[tags[first]]) for first, after in scheme.spans(tags)]
         assert scheme.tags([(bounds, spans)]).tolist() == tags.tolist()
 

@@ -71,3 +71,16 @@ def test_work_per_token_is_bounded_even_when_nothing_settles(stand_in, monkeypat
 def test_spare_rows_give_nothing(stand_in):
     tokenizer = load(stand_in("gpt-j")[0])
     assert tokenizer.decode([tokenizer.size, *tokenizer.pieces(["cat"])[0], tokenizer.size + 99]) == "cat"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_waiting_for_the_end_gives_the_same_text(stand_in, kind):
+    tokenizer, chance = load(stand_in(kind)[0]), random.Random(0)
+    real = [index for ids in tokenizer.pieces(SINGLES) for index in ids.tolist()]
+    for _ in range(200):
+        start, cut = chance.randrange(len(real)), chance.randrange(8)
+        ids = real[start : start + chance.randrange(12)] + chance.choices(range(tokenizer.size + 5), k=8)
+        waiting = tokenizer.stream(ids[:cut], waits=True)
+        early = list(filter(None, map(waiting.push, ids[cut:])))  # one piece may settle the end of the prompt
+        assert len(early) <= 1
+        assert "".join(early) + waiting.finish() == "".join(streamed(tokenizer, ids[cut:], ids[:cut]))

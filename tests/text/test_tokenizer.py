@@ -251,3 +251,38 @@ def test_which_real_tokenizers_read_korean(shared, name):
     for korean in (column("nsmc/ratings_train_sample.txt", 1), column("unsmile/unsmile_train_v1.0.tsv", 0)):
         share = tokenizer.unreadable_share(korean)
         assert share > 0.9 if name in ENGLISH else share < 0.15
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("max_length", [None, 9])
+def test_a_text_alone_is_assembled_as_among_others(load, scheme, max_length):
+    tokenizer = load(scheme, limit=16)
+    for text in [*TEXTS, *((words(count),) for count in range(1, 17))]:
+        sides = tokenizer.pieces(text)
+        (alone, runs), (both, both_runs) = (tokenizer.assemble([sides] * count, max_length) for count in (1, 2))
+        assert all(rows(alone, name) * 2 == rows(both, name) for name in both.inputs)
+        assert (alone.places.tolist() * 2, runs.tolist() * 2) == (both.places.tolist(), both_runs.tolist())
+
+
+@pytest.mark.parametrize("lowers", [False, True])
+@pytest.mark.parametrize("added", [[], ["cat s"]])
+def test_plain_text_gives_the_ids_of_the_whole_pipeline(tokenizer_folder, lowers, added):
+    backend = plain_backend(folder := tokenizer_folder("wordpiece"))
+    backend.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=lowers)
+    backend.add_tokens(added)
+    backend.save(str(folder / "tokenizer.json"))
+    texts = ["A cat sat.", "Été", "a\x07b\tc", "".join(map(chr, range(32, 127)))]
+    found = Tokenizer.load(folder, limit=512, segments=2).pieces(texts)
+    assert [ids.tolist() for ids in found] == [backend.encode(text, add_special_tokens=False).ids for text in texts]
+
+
+def test_plain_letters_can_be_unreadable(tmp_path):
+    letters = [*map(chr, range(33, 127))]
+    for pieces, share in ((letters, 0), ([each for each in letters if each != "7"], 0.5)):
+        ids = {token: index for index, token in enumerate(["[UNK]", *pieces, *(f"##{each}" for each in pieces)])}
+        backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids))
+        backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        backend.save(str(tmp_path / "tokenizer.json"))
+        tokenizer = Tokenizer.load(tmp_path, limit=64, segments=0)
+        assert tokenizer.unreadable_share(["ab ab7"]) == share
+        assert tokenizer.unreadable_share(["a" * 101]) == 1

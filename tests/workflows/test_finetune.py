@@ -11,6 +11,7 @@ from polyseme.data.examples import read_examples
 from polyseme.errors import OutputError
 from polyseme.kernels import hardware
 from polyseme.kernels.plain import Kernels
+from polyseme.tasks.classify import Classify
 from polyseme.training import fitting
 from polyseme.training.snapshots import Snapshots
 from polyseme.training.trainer import Trainer
@@ -135,6 +136,17 @@ def test_a_timed_run_and_a_second_attempt_resume_their_own_plan(finetune, monkey
     assert finetune(rows, **options).report.steps == 300
     said = capsys.readouterr().err
     assert f"Resuming at step {stop + 1} of 300" in said and "starts again" not in said
+
+
+def test_the_best_checks_outputs_serve_for_the_final_scores(finetune, monkeypatch):
+    runs, logits = [], Classify.logits
+    monkeypatch.setattr(Classify, "logits", lambda *given: runs.append(1) or logits(*given))
+    rows, valid = reviews(200), reviews(60, seed=1, labels=("positive", "negative"))[:15] + reviews(45, seed=2)
+    kept = finetune(rows, valid=valid, lr=5e-3, epochs=10)
+    assert len(runs) == len(kept.report.checks)
+    monkeypatch.setattr(Classify, "returned_to", lambda *_: None)
+    again = finetune(rows, valid=valid, lr=5e-3, epochs=10, overwrite=True)
+    assert (kept.report.scores, kept.predict(valid)) == (again.report.scores, again.predict(valid))
 
 
 def test_a_snapshot_that_does_not_fit_does_not_stop_the_run(finetune, monkeypatch, capsys):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -81,7 +82,7 @@ class Description:
         """Of a model that has no folder yet."""
         return cls(family.name, Path(), config, family, family.spec(config), tokenizer, Pooling(), {}, None, b"")
 
-    @property
+    @cached_property
     def head_labels(self) -> tuple[str, ...]:
         """The names of a sequence or token head's outputs, in their order."""
         return _labels(self.config) if self.head in ("sequence", "token") else ()

@@ -1,16 +1,19 @@
 """From a model's name to its folder, and from a folder's files to named tensors and back."""
 
 import errno
+import json
 import os
 import pickle
 import re
 import stat
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import huggingface_hub as hub
 import torch
+from huggingface_hub import constants
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -152,28 +155,40 @@ def _path(model: Place, with_weights: bool) -> Path:
 
 
 def _cached(name: str) -> Path | None:
-    """The cached snapshot, if the hub's list of its files was kept and shows that none we want is missing."""
+    """The cached snapshot, if the hub's list of its files was kept and shows that none we want is missing.
+
+    The hub's client can tell that too, but importing it takes longer than loading a model.
+    """
+    repository = Path(constants.HF_HUB_CACHE).expanduser().resolve() / f"models--{name.replace('/', '--')}"
+
+    def complete(patterns: list[str]) -> Path:
+        commit = (repository / "refs" / "main").read_text()
+        folder = repository / "snapshots" / commit
+        for file in json.loads((repository / "trees" / f"{commit}.json").read_bytes())["files"]:
+            if any(fnmatchcase(file, pattern) for pattern in patterns):
+                (folder / file).stat()
+        return folder
+
     try:
-        hub.get_cached_repo_tree(name)  # without it, any snapshot would pass for complete
-        return _snapshot(name, cached_only=True)
-    except (hub.errors.CachedRepoTreeNotFoundError, OSError, ValueError):
+        return _snapshot(complete)
+    except (OSError, KeyError, TypeError, ValueError):
         return None
 
 
 def _download(name: str, with_weights: bool) -> Path:
+    def fetch(patterns: list[str]) -> Path:
+        return Path(hub.snapshot_download(name, allow_patterns=patterns))
+
     try:
-        if not with_weights:
-            return Path(hub.snapshot_download(name, allow_patterns=WANTED))
-        return _snapshot(name, cached_only=False)
+        return _snapshot(fetch) if with_weights else fetch(WANTED)
     except Exception as error:  # the hub's client, its HTTP library and its Rust downloader share no base class
         raise ModelError(_explain(name, error)) from error
 
 
-def _snapshot(name: str, *, cached_only: bool) -> Path:
+def _snapshot(folder_with: Callable[[list[str]], Path]) -> Path:
     """What we read of a repository. Pickled weights are fetched only for a model that turns out to have no others."""
     for weights in (WEIGHTS, PICKLED_WEIGHTS):
-        patterns = [*WANTED, weights, weights + INDEX_ENDING, weights.replace(".", "*-of-*.")]
-        folder = Path(hub.snapshot_download(name, allow_patterns=patterns, local_files_only=cached_only))
+        folder = folder_with([*WANTED, weights, weights + INDEX_ENDING, weights.replace(".", "*-of-*.")])
         if not (folder / CONFIG).exists() or any(folder.glob(f"{weights}*")):
             break
     return folder

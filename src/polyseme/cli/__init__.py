@@ -1,5 +1,7 @@
 """The command line's entry: runs a command, and turns whatever stops it into a short message and an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -15,12 +17,17 @@ from polyseme.cli.families import families
 from polyseme.errors import Error
 from polyseme.reports.terminal import say
 
+_BETWEEN_FULL_COLLECTIONS = 1000  # lesser ones; Python has 10
+
 app.command(analyze, sort_key=20)
 app.command(compare, sort_key=21)
 app.command(families, sort_key=99)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours, and each full collection would visit all of torch's objects
+        gc.set_threshold(*gc.get_threshold()[:2], _BETWEEN_FULL_COLLECTIONS)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a CP949 console has no emoji
     try:

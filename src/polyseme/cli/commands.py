@@ -196,7 +196,8 @@ def embed(
     """Turn texts into vectors."""
     loaded = _load(model, data, typed, hardware)
     texts = data or _typed_texts(loaded, typed, loaded.reads_pairs and loaded.task not in ("answer", "embed"))
-    printing.written(len(loaded.embed(texts, out, **_given(reading, length, layer, carry, source))), out, as_json)
+    vectors = loaded.embeddings(texts, out, **_given(reading, length, layer, carry, source))
+    printing.written(sum(map(len, vectors)), out, as_json)
 
 
 @app.command(sort_key=5)

@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -139,9 +138,7 @@ def scores(metrics: dict[str, Any], as_json: bool) -> None:
 def predictions(rows: Iterable[Any], as_json: bool) -> None:
     for index, row in enumerate(rows):
         if as_json:
-            json_line(
-                asdict(row) | ({"candidates": list(map(vars, row.candidates))} if isinstance(row, Filling) else {})
-            )
+            json_line(vars(row) | ({"candidates": row.candidates} if isinstance(row, Filling) else {}))
         elif isinstance(row, Filling):
             _candidates(row, is_first=not index)
         else:
@@ -221,7 +218,7 @@ def _candidates(row: Filling, is_first: bool) -> None:
 
 
 def _line(*cells: str) -> None:
-    print(*map(printable, cells), sep="\t")
+    print("\t".join(map(printable, cells)))
 
 
 def _fields(**fields: object) -> None:
@@ -232,6 +229,6 @@ def _fields(**fields: object) -> None:
 
 def json_line(value: object) -> None:
     """Hangul stays readable where the stream can carry everything; otherwise JSON's own escapes keep it valid."""
-    text = json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False, default=vars)
     is_safe = text.isprintable() and (sys.stdout.encoding or "").lower() == "utf-8"
-    print(text if is_safe else json.dumps(value))
+    print(text if is_safe else json.dumps(value, default=vars))

@@ -15,6 +15,7 @@ _SAMPLE = 100_000
 _ENTITY_TAG = re.compile(r"[O-]|[BIESLUM][-_]\S+|\S+[-_][BI]|[BI]")
 _UPPER_TAG = re.compile(r"[A-Z][A-Z\d$+|_-]*|[^\w\s]+|-[A-Z]+-")
 _COMMENT = re.compile(r"#+[^\S\t]+\S")
+_SPACES = re.compile(" +")
 _WORD_ID = re.compile(r"\d+(?:[-.]\d+)?")
 _TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "char", "토큰", "단어", "어절"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "pos", "태그", "라벨", "품사"}
@@ -81,7 +82,7 @@ def _cells(line: str) -> list[str]:
     # A token may be a space, but then a tab follows it.
     if "\t" in line.rstrip():
         return [cell.strip(" ") or " " for cell in line.rstrip().split("\t")]
-    return re.split(" +", line.strip(" \t"))
+    return _SPACES.split(line.strip(" \t"))
 
 
 def _is_comment(line: str, cells: list[str]) -> bool:

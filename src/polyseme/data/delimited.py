@@ -85,12 +85,17 @@ def _mended_rows(text: str, separator: str) -> tuple[list[Row], int]:
     """The rows, and how many of them have a stray quote."""
     rows = list(_quoted_rows(text, separator))
     lines = text.split("\n")
-    spans = [lines[row.line - 1 : row.line + _breaks(row)] for row in rows]
-    width = mode(len(row.cells) for row in rows)
-    seen = {placed for row in rows if not _breaks(row) for placed in enumerate(row.cells) if placed[1].strip()}
+    has_breaks = len(rows) < len(lines) - 1
+    width = mode(len(row.cells) for row in rows) if has_breaks else 0
+    unbroken = (row for row in rows if not _breaks(row)) if has_breaks else ()
+    seen = {placed for row in unbroken for placed in enumerate(row.cells) if placed[1].strip()}
     mended: list[Row] = []
     stray = 0
-    for row, span in zip(rows, spans, strict=True):
+    for row in rows:
+        if '"' not in lines[row.line - 1]:
+            mended.append(row)
+            continue
+        span = lines[row.line - 1 : row.line + _breaks(row)]
         if len(span) > 1 and _swallows_rows(row, span, separator, width, seen):
             mended += [Row(line, part.split(separator)) for line, part in enumerate(span, row.line)]
             stray += 1
@@ -103,14 +108,21 @@ def _mended_rows(text: str, separator: str) -> tuple[list[Row], int]:
 def _quoted_rows(text: str, separator: str) -> Iterator[Row]:
     """Quotes count only where they wrap a whole cell. The text must end in a line break."""
     ends = re.escape(separator) + r"\n"
-    line, cells = 1, []
-    for match in re.finditer(rf'(?: *+"((?:[^"]++|"")*+)" *+|([^{ends}]*+))([{ends}])', text):
-        quoted, plain, end = match.groups()
-        cells.append(plain if quoted is None else quoted.replace('""', '"'))
-        if end == "\n":
-            row = Row(line, cells)
-            yield row
-            line, cells = line + 1 + _breaks(row), []
+    cell = re.compile(rf'(?: *+"((?:[^"]++|"")*+)" *+|([^{ends}]*+))([{ends}])')
+    line, start = 1, 0
+    while (end := text.find("\n", start)) >= 0:
+        if '"' in (whole := text[start:end]):
+            cells = []
+            for match in cell.finditer(text, start):
+                quoted, plain, after = match.groups()
+                cells.append(plain if quoted is None else quoted.replace('""', '"'))
+                if after == "\n":
+                    break
+            yield Row(line, cells)
+            line, start = line + text.count("\n", start, match.end()), match.end()
+        else:
+            yield Row(line, whole.split(separator))
+            line, start = line + 1, end + 1
 
 
 def _swallows_rows(row: Row, span: list[str], separator: str, width: int, seen: set[tuple[int, str]]) -> bool:

@@ -16,13 +16,14 @@ def tabulate(
     name: str, format: str, encoding: str | None, grids: Parts[list[Row]], expected: Collection[str]
 ) -> Parts[Table]:
     """`expected` holds folded names that the user or the model gave to columns."""
-    rows = [row for row in grids.first if _filled(row)]
+    rows = [row for row in grids.first if not _is_blank(row)]
     if not rows:
         return Parts.of(Table(name, format, encoding, (), False, [], [], []))
     top = _find_header(rows, expected)
     header = [] if top is None else rows[top].cells
     start = 0 if top is None else rows[top].line
-    width = _width(header, (row for grid in grids for row in grid if row.line > start and _filled(row)), format)
+    body = (row for grid in grids for row in grid if row.line > start and not _is_blank(row))
+    width = _width(header, body, format)
     columns = distinct_names(_fitted(header, width)) if header or width > 1 else ("text",)
 
     def tables() -> Iterator[Table]:
@@ -32,13 +33,13 @@ def tabulate(
             for row in grid:
                 if row.line <= start:
                     skipped += [Skipped(row.line, "above the header")] if row.line < start else []
-                elif not _filled(row):
+                elif _is_blank(row):
                     # Lines come without the blank ones at the end, so an empty row there is a quoted, blank text.
                     (skipped if format == "lines" else empty).append(Skipped(row.line, EMPTY_ROW))
                 else:
                     skipped += empty
                     empty.clear()
-                    if _extent(row.cells) > width:
+                    if len(row.cells) > width and _extent(row.cells) > width:
                         skipped.append(Skipped(row.line, f"more than {width} cells", malformed=True))
                     elif row.cells == header and width > 1:
                         skipped.append(Skipped(row.line, "the header again"))
@@ -47,7 +48,7 @@ def tabulate(
             cells = [_fitted(row.cells, width) for row in kept]
             yield Table(name, format, encoding, columns, bool(header), cells, [row.line for row in kept], skipped)
 
-    return Parts(tables)
+    return Parts(tables, grids.is_whole)
 
 
 def count_names(cells: Sequence[str], expected: Collection[str]) -> int:
@@ -132,6 +133,10 @@ def _width(header: Sequence[str], rows: Iterable[Row], format: str) -> int:
     many = max(10, extents.total() / 100)
     optional = [extent for extent, count in extents.items() if format == "tsv" and count >= many]
     return max([min(lengths.most_common(1)[0][0], max(extents)), *optional])
+
+
+def _is_blank(row: Row) -> bool:
+    return not "".join(row.cells).strip()
 
 
 def _filled(row: Row) -> int:

@@ -1,6 +1,6 @@
 """The texts that a model is run on, whole or in parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +8,14 @@ from polyseme.data.columns import Columns, find_text, recall_text
 from polyseme.data.examples import Text, hints_from, skipped_notes, texts_of, using_as_text
 from polyseme.data.labelled import LABEL_TEXT
 from polyseme.data.labels import label_key
-from polyseme.data.reading import table_parts, text_option
+from polyseme.data.reading import require_types, table_parts, text_option
+from polyseme.data.records import read_objects
 from polyseme.data.table import EMPTY_ROW, Data, Parts, Skipped, Table, joined, sliced, summarise
 from polyseme.errors import DataError
 from polyseme.options import ReadOptions
 
 PART_CHARACTERS = 1 << 20
+_READ_ONE_TEXT = (None, "classify", "multilabel", "regress", "embed", "seq2seq", "lm")  # and take it to the letter
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Inputs:
     """One for each row of the table."""
     remarks: Sequence[str] = ()
     """On how all the data was read. Of several parts, the first has them."""
+    total: int = 0
+    """The rows in all the parts."""
 
     def notes(self) -> list[str]:
         return list(self.remarks)
@@ -36,9 +40,15 @@ def read_inputs(
     task: str | None = None,
 ) -> Inputs:
     """`labels` are the model's. They help to tell a label before a text from the text's first word."""
-    parts = list(stream_inputs(data, options, remembered, labels, task))
-    texts = [text for part in parts for text in part.texts]
-    return Inputs(joined(part.table for part in parts), texts, parts[0].remarks)
+    return united(stream_inputs(data, options, remembered, labels, task))
+
+
+def united(parts: Iterable[Inputs]) -> Inputs:
+    first, *others = parts
+    if not others:
+        return first
+    texts = [text for part in (first, *others) for text in part.texts]
+    return replace(first, table=joined(part.table for part in (first, *others)), texts=texts)
 
 
 def stream_inputs(
@@ -49,6 +59,11 @@ def stream_inputs(
     task: str | None = None,
 ) -> Iterator[Inputs]:
     """What `read_inputs` gives, in one or more parts. A row that cannot be read is found before the first of them."""
+    if task in _READ_ONE_TEXT and _are_texts(data) and (remembered is None or len(remembered.text) == 1):
+        require_types(options)
+        for part in sliced(whole := read_objects(data)):
+            yield Inputs(part, [(text,) for (text,) in part.rows], total=len(whole.rows))
+        return
     are_lists = isinstance(data, list | tuple) and all(isinstance(row, list | tuple) for row in data)
     if are_lists and isinstance(data, Sequence) and task in ("choose", "tag"):  # of any length, unlike pairs
         rows = [_as_choices(row) if task == "choose" else {"tokens": list(row)} for row in data]
@@ -62,7 +77,7 @@ def stream_inputs(
     with table_parts(data, options, hints, PART_CHARACTERS) as parts:
         tables = parts.map(_with_blank_lines)
         first = next((table for table in tables if table.rows), tables.first)
-        skipped = _skipped(tables)
+        total, skipped = _counted(tables)
         text, guesses = _text_columns(first, options, remembered, task) if first.rows else ((), [])
         remarks = [*first.notes, *guesses, *skipped_notes(first.name, skipped)]
         if (
@@ -73,8 +88,13 @@ def stream_inputs(
             remarks.append(f"Every text in {first.name} is blank. If they are in another column, pass --text.")
         for table in tables:
             for part in sliced(table):
-                yield Inputs(part, texts_of(part, text, task) if part.rows else [], remarks)
+                yield Inputs(part, texts_of(part, text, task) if part.rows else [], remarks, total)
                 remarks = []
+
+
+def _are_texts(data: Data) -> bool:
+    """Then there are no columns to find."""
+    return isinstance(data, list | tuple) and all(isinstance(row, str) for row in data)
 
 
 def _as_choices(row: Sequence[Any]) -> dict[str, Any]:
@@ -85,8 +105,12 @@ def _as_choices(row: Sequence[Any]) -> dict[str, Any]:
     return {"context": row[0], "choices": list(choices)}
 
 
-def _skipped(tables: Parts[Table]) -> list[Skipped]:
-    skipped = [row for table in tables for row in table.skipped]
+def _counted(tables: Parts[Table]) -> tuple[int, list[Skipped]]:
+    """How many rows are read, and those that are not."""
+    total, skipped = 0, list[Skipped]()
+    for table in tables:
+        total += len(table.rows)
+        skipped += table.skipped
     if malformed := [row for row in skipped if row.malformed]:
         mend = (
             "Put quotes around each text that holds the separator, or pass --text 0 if each line is one text"
@@ -94,7 +118,7 @@ def _skipped(tables: Parts[Table]) -> list[Skipped]:
             else "Mend or delete those rows"
         )
         raise DataError(f"{tables.first.name} has rows that cannot be read: {summarise(malformed)}. {mend}.")
-    return skipped
+    return total, skipped
 
 
 def _text_columns(
@@ -120,6 +144,8 @@ def _with_blank_lines(table: Table) -> Table:
     if table.format != LABEL_TEXT and (len(table.columns) > 1 or table.format == "jsonl"):
         return table
     blanks = {row.line: [""] * len(table.columns) for row in table.skipped if row.reason == EMPTY_ROW}
+    if not blanks:
+        return table
     rows = dict(sorted([*zip(table.lines, table.rows, strict=True), *blanks.items()]))
     skipped = [row for row in table.skipped if row.line not in blanks]
     return replace(table, rows=list(rows.values()), lines=list(rows), skipped=skipped)

@@ -20,6 +20,8 @@ class SpelledFloat(float):
 
 
 def as_text(value: object) -> str:
+    if type(value) is str and value.isascii():
+        return value
     if isinstance(value, SpelledFloat):
         return value.spelling
     value = as_plain(value)
@@ -35,7 +37,7 @@ def as_text(value: object) -> str:
 
 def as_plain(value: object) -> Any:
     """The value in the types that JSON has."""
-    if isinstance(value, str | int) or value is None:
+    if isinstance(value, str | int) or value is None or (type(value) is float and math.isfinite(value)):
         return value
     if hasattr(value, "tolist"):
         return as_plain(value.tolist())
@@ -138,6 +140,9 @@ def _from_frame(names: Sequence[object], values: Iterable[Sequence[object]]) -> 
 
 
 def from_texts(name: str, format: str, encoding: str | None, items: Sequence[Any]) -> Table:
+    if all(isinstance(item, str) for item in items):
+        cells = [[as_text(item)] for item in items]
+        return Table(name, format, encoding, ("text",), True, cells, list(range(1, len(items) + 1)), [])
     rows = [
         list(item) if isinstance(item, Collection) and not isinstance(item, str | Mapping) else [item] for item in items
     ]

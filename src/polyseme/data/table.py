@@ -65,22 +65,25 @@ class Table:
 
 
 class Parts(Generic[_Part]):
-    """One or more parts that can be gone through again and again. If there are several, each time reads them anew."""
+    """One or more parts that can be gone through again and again. Only the first is kept."""
 
-    def __init__(self, read: Callable[[], Iterable[_Part]]) -> None:
+    def __init__(self, read: Callable[[], Iterable[_Part]], is_whole: bool | None = None) -> None:
+        """`is_whole` tells whether there is only one, where that is known without reading a second."""
         self._read = read
-        self.first, *more = islice(read(), 2)
-        self.is_whole = not more
+        self.first, *more = islice(read(), 2 if is_whole is None else 1)
+        self.is_whole: bool = not more if is_whole is None else is_whole
 
     @staticmethod
     def of(whole: _Other) -> "Parts[_Other]":
         return Parts(lambda: [whole])
 
     def __iter__(self) -> Iterator[_Part]:
-        return iter([self.first] if self.is_whole else self._read())
+        yield self.first
+        if not self.is_whole:
+            yield from islice(self._read(), 1, None)
 
     def map(self, change: Callable[[_Part], _Other]) -> "Parts[_Other]":
-        return Parts(lambda: map(change, self))
+        return Parts(lambda: map(change, self), self.is_whole)
 
 
 def joined(parts: Iterable[Table]) -> Table:
@@ -97,7 +100,10 @@ def joined(parts: Iterable[Table]) -> Table:
 
 def sliced(table: Table) -> Iterator[Table]:
     """Parts of at most `PART_ROWS` rows. Parquet is read in such parts already."""
-    for start in range(0, len(table.rows) or 1, PART_ROWS):
+    if len(table.rows) <= PART_ROWS:
+        yield table
+        return
+    for start in range(0, len(table.rows), PART_ROWS):
         span = slice(start, start + PART_ROWS)
         skipped = [] if start else table.skipped
         yield replace(

@@ -16,13 +16,15 @@ def texts_of(table: Table, columns: Sequence[Key], task: str | None = None) -> l
     if task == "choose":
         return _with_choices(table, columns)
     indices = [index_of(table, column) for column in columns]
+    if len(indices) == 1 and task not in ("tag", "answer"):
+        return [(_trimmed(table, cell),) for cell in cells_of(table, columns[0])]
     cells = [[row[at] for at in indices] for row in table.rows]
     if task == "tag":
         return [(text,) for text in _running(table, columns, cells)]
     if task == "answer":  # offsets count from the start of the cell
         return [(_trimmed(table, question), context) for question, context in cells]
     texts = [tuple(_trimmed(table, cell) for cell in row) for row in cells]
-    return texts if len(indices) in (1, 2) else [(_joined(parts),) for parts in texts]
+    return texts if len(indices) == 2 else [(_joined(parts),) for parts in texts]
 
 
 def _trimmed(table: Table, cell: str) -> str:

@@ -74,7 +74,7 @@ def results_file(
         def write(table: Table, results: Sequence[object]) -> None:
             nonlocal is_empty
             is_empty = False
-            added = [[_rounded(as_plain(cell_of(result))) for cell_of in columns.values()] for result in results]
+            added = [[_rounded(cell_of(result)) for cell_of in columns.values()] for result in results]
             add(_Part(table, list(columns), added))
 
         yield write
@@ -108,11 +108,15 @@ class _TooLargeError(Exception):
 
 
 def _rounded(cell: Any) -> Any:
+    """And in the types that JSON has."""
     if isinstance(cell, list):
         return list(map(_rounded, cell))
     if isinstance(cell, dict):
         return {key: _rounded(value) for key, value in cell.items()}
-    return round(cell, 4) if isinstance(cell, float) else cell
+    plain = as_plain(cell)
+    if isinstance(plain, (list, dict)):
+        return _rounded(plain)
+    return round(plain, 4) if isinstance(plain, float) else plain
 
 
 def _flat(write_row: Callable[[list[Any]], object]) -> _Add:
@@ -129,7 +133,8 @@ def _flat(write_row: Callable[[list[Any]], object]) -> _Add:
 
 
 def _list_text(cell: list[Any] | dict[str, Any]) -> str:
-    return ", ".join(cell) if isinstance(cell, list) and all(isinstance(item, str) for item in cell) else as_text(cell)
+    are_texts = isinstance(cell, list) and all(isinstance(item, str) for item in cell)
+    return ", ".join(cell) if are_texts else as_text(json.dumps(cell, ensure_ascii=False))
 
 
 @contextmanager

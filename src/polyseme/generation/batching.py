@@ -1,6 +1,7 @@
 """`Generation`: a batch that requests join and leave between steps."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice
@@ -83,12 +84,13 @@ class Generation:
         tokens = [token for job in running.values() for token in job.search.tokens]
         prompts = [job.prompt for job in joining.values()]
         logits = self._decoder.step(np.array(parents, np.int64), np.array(tokens, np.int64), prompts).numpy()
-        if not np.isfinite(logits.max(axis=1)).all():  # a lone minus infinity is a ban, which some checkpoints store
+        likeliest = logits.argmax(axis=1).tolist()  # a NaN wins. A lone minus infinity is a ban, as some models store
+        if not all(math.isfinite(logits[row, token]) for row, token in enumerate(likeliest)):
             raise ModelError(f"{self._name} gives numbers that are not finite. Its weights may be damaged.")
         updates, row = [], 0
         for ticket, job in (running | joining).items():
             job.first_row, row = row, row + (len(job.search.parents) or 1)
-            text, ending = job.advance(logits[job.first_row : row])
+            text, ending = job.advance(logits[job.first_row : row], likeliest[job.first_row])
             if not ending:
                 self._running[ticket] = job
             if text or ending:
@@ -138,9 +140,9 @@ class _Job:
         self.tokens = self.intake + settings.beams * rules.most  # beams share their prompt
         self._detokenizer, self._stops = request.detokenizer, StopFilter(settings.stops)
 
-    def advance(self, logits: Floats) -> tuple[str, Ending | None]:
+    def advance(self, logits: Floats, likeliest: int) -> tuple[str, Ending | None]:
         search = self.search
-        text = "".join(map(self._detokenizer.push, search.advance(logits)))
+        text = "".join(map(self._detokenizer.push, search.advance(logits, likeliest)))
         is_last = not search.parents
         text = self._stops.push(text + self._detokenizer.finish() if is_last else text, is_last)
         if self._stops.has_stopped:

@@ -13,11 +13,16 @@ _COLDEST = 1e-10  # dividing by less could overflow, and this is greedy already
 
 def best(scores: Floats, count: int) -> Ints:
     """The places of the highest scores, falling; the earlier place wins a tie. Fewer if the rest are banned."""
-    groups, floor = max(_GROUPS, 4 * count), _LOWEST
-    if len(scores) >= groups:  # the best of `count` groups are `count` scores, so nothing below them is needed
-        peaks = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0)
-        floor = max(floor, np.partition(peaks, -count)[-count])
-    places = np.flatnonzero(scores >= floor)
+    groups = max(_GROUPS, 4 * count)
+    if len(scores) < groups:
+        places = np.flatnonzero(scores >= _LOWEST)
+    else:  # the best of `count` groups are `count` scores, so no group that stays below them is needed
+        whole = len(scores) // groups * groups
+        peaks = scores[:whole].reshape(-1, groups).max(axis=0)
+        floor = max(_LOWEST, np.partition(peaks, -count)[-count])
+        in_groups = np.arange(0, whole, groups)[:, None] + np.flatnonzero(peaks >= floor)
+        places = np.concatenate([in_groups.ravel(), np.arange(whole, len(scores))])
+        places = places[scores[places] >= floor]
     return places[np.argsort(-scores[places], kind="stable")[:count]]
 
 

@@ -1,6 +1,6 @@
 """A network's next-token logits for a changing set of sequences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -24,6 +24,14 @@ class Prompt:
     ids: Ints  # what the decoding stack starts from; never empty
     source: Ints | None = None  # the encoder's ids
     languages: tuple[int, int] | None = None  # rows of the language table: for the prompt, and for the new tokens
+
+
+def log_probability_parts(network: Network, states: Tensor, batch: Batch, read: Ints, run: Run) -> Iterator[Tensor]:
+    """For the `states` of the rows `read`, (`ROWS_AT_ONCE`, vocabulary) at a time."""
+    assert network.head
+    for start in range(0, len(read), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        yield network.head(states[rows], replace(batch, read=read[rows]), run, network.backbone.tokens).log_softmax(1)
 
 
 class Decoder:
@@ -66,15 +74,11 @@ class Decoder:
         network, kernels, (read, rows) = self._network, self._kernels, np.unique(asked[0], return_inverse=True)
         lengths, found = np.array(list(map(len, runs)), np.int64), np.empty(len(rows), np.float32)
         batch = self._new_tokens(parents, np.concatenate([parents[:0], *runs]), lengths, prompts)
-        assert network.head
         with torch.autocast(kernels.device.type, enabled=False):
             states = network.states(replace(batch, read=read) if len(read) else batch, self._run)
-            for start in range(0, len(read), ROWS_AT_ONCE):
-                part = slice(start, start + ROWS_AT_ONCE)
-                own = np.flatnonzero((part.start <= rows) & (rows < part.stop))
-                logits = network.head(states[part], replace(batch, read=read[part]), self._run, network.backbone.tokens)
-                picked = logits.log_softmax(1)[kernels.tensor(rows[own] - start), kernels.tensor(asked[1, own])]
-                found[own] = picked.cpu().numpy()
+            for index, part in enumerate(log_probability_parts(network, states, batch, read, self._run)):
+                own = np.flatnonzero(rows // ROWS_AT_ONCE == index)
+                found[own] = part[kernels.tensor(rows[own] % ROWS_AT_ONCE), kernels.tensor(asked[1, own])].cpu().numpy()
         return found
 
     @torch.inference_mode()

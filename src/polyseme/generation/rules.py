@@ -15,6 +15,7 @@ class Rules:
         self.least, self.most = least, min(most, context - prompt_length)  # new tokens
         self.is_cramped = self.most == context - prompt_length  # a higher limit would not help
         self._forced_steps = int(prompt_length == 1 and bool(settings.forced_first))
+        self.only_bans = not (settings.forced_last or self._forced_steps or settings.repetition_penalty != 1)
 
     def apply(self, scores: Floats, history: Ints) -> None:
         """Edits `scores`, (sequences, vocabulary), given each sequence's tokens so far, its prompt included."""

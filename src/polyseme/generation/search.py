@@ -19,8 +19,11 @@ class Search(ABC):
         self._history = prompt[None]  # (live sequences, tokens so far)
 
     @abstractmethod
-    def advance(self, logits: Floats) -> list[int]:
-        """Takes (live sequences, vocabulary) and overwrites it. Returns the tokens that have just become certain."""
+    def advance(self, logits: Floats, likeliest: int) -> list[int]:
+        """Takes (live sequences, vocabulary) and overwrites it. Returns the tokens that have just become certain.
+
+        `likeliest` is the first row's best token.
+        """
 
     @property
     def _written(self) -> int:
@@ -44,10 +47,10 @@ class SinglePath(Search):
         super().__init__(prompt, rules)
         self._random = random
 
-    def advance(self, logits: Floats) -> list[int]:
+    def advance(self, logits: Floats, likeliest: int) -> list[int]:
         self.rules.apply(logits, self._history)
         scores = logits[0]
-        token = int(scores.argmax())
+        token = likeliest if self.rules.only_bans and scores[likeliest] > -np.inf else int(scores.argmax())
         if scores[token] == -np.inf:  # every token is banned
             self._end(self._history[0, self.rules.prompt_length :])
             return []
@@ -69,7 +72,7 @@ class BeamSearch(Search):
         self._winner: Ints | None = None  # the best of those, its prompt included
         self._certain = len(prompt)  # tokens that every sequence still in the running shares
 
-    def advance(self, logits: Floats) -> list[int]:
+    def advance(self, logits: Floats, likeliest: int) -> list[int]:
         beams, end_tokens, length = self.settings.beams, self.settings.end_tokens, self._written + 1
         vocabulary = logits.shape[1]
         totals, live = self._candidate_totals(logits), list[int]()

@@ -6,6 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _LOG_SECONDS = 30
@@ -57,17 +61,10 @@ def progress(verb: str, total: int) -> Iterator[Callable[[int, str], None]]:
     if is_nested or _muted.is_set():
         yield lambda done, detail: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
-
-    before, after = (TextColumn(field, markup=False) for field in ("{task.fields[verb]}", "{task.description}"))
-    columns = before, BarColumn(), after
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
-    task = bar.add_task("", total=total, verb=printable(verb))  # it may hold a name of the user's
-    due, first = 0.0, None
+    due, first, bar = 0.0, None, None
 
     def show(done: int, detail: str) -> None:
-        nonlocal due, first
+        nonlocal due, first, bar
         now = time.monotonic()
         first = first or (now, done)  # the first stretch may include compiling, so the pace is taken after it
         if now < max(due, first[0] + 2):
@@ -75,8 +72,8 @@ def progress(verb: str, total: int) -> Iterator[Callable[[int, str], None]]:
         left = duration((now - first[0]) * (total - done) / max(1, done - first[1]))
         status = ", ".join(filter(None, [f"{done:,} of {total:,}", detail, f"{left} left"]))
         if sys.stderr.isatty():
-            bar.start()
-            bar.update(task, completed=done, description=status, refresh=True)
+            bar = bar or _started_bar(verb, total)
+            bar.update(bar.task_ids[0], completed=done, description=status, refresh=True)
             due = now + 0.2
         else:
             say(f"{verb}: {status}")
@@ -87,5 +84,17 @@ def progress(verb: str, total: int) -> Iterator[Callable[[int, str], None]]:
         yield show
     finally:
         _showing.progress = False
-        if bar.live.is_started:
+        if bar:
             bar.stop()
+
+
+def _started_bar(verb: str, total: int) -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    before, after = (TextColumn(field, markup=False) for field in ("{task.fields[verb]}", "{task.description}"))
+    columns = before, BarColumn(), after
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
+    bar.add_task("", total=total, verb=printable(verb))  # it may hold a name of the user's
+    bar.start()
+    return bar

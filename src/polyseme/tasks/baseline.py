@@ -1,6 +1,5 @@
 """The score to beat: TF-IDF on character 1- to 4-grams under logistic regression."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +10,8 @@ from polyseme.packing import Ints
 from polyseme.reports.terminal import say
 from polyseme.results import Labelling, Prediction
 from polyseme.tasks.multilabel import present
-from polyseme.text.script import clean
 
+COST = 10.0  # of the loss, against half the squared weights
 # Bounds on its time and memory.
 MOST_TRAINING_CHARACTERS = 5_000_000
 MOST_CHARACTERS_PER_TEXT = 10_000
@@ -41,28 +40,22 @@ def baseline_results(training: Examples, texts: Sequence[Text]) -> list[Predicti
 
 def _predictions(texts: Sequence[Text], targets: Ints, new_texts: Sequence[Text], labels: int) -> Ints:
     """`targets` are classes, or a 0/1 column for each label."""
-    from scipy.sparse import hstack
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.multiclass import OneVsRestClassifier
+    from polyseme.tasks.logistic import logistic_weights, with_intercept  # these two import SciPy
+    from polyseme.text.tf_idf import tf_idf
 
     order = np.random.default_rng(0).permutation(len(texts))
-    sizes = np.array([min(sum(map(len, texts[row])), MOST_CHARACTERS_PER_TEXT) for row in order])
-    rows = order[np.cumsum(sizes) <= MOST_TRAINING_CHARACTERS]
-    known, new = [], []
-    for side in range(len(texts[0])):
-        vectorizer = TfidfVectorizer(
-            analyzer="char",
-            ngram_range=(1, 4),
-            preprocessor=lambda text: f" {clean(text[:MOST_CHARACTERS_PER_TEXT]).lower()} ",
-            sublinear_tf=True,
-            max_features=MOST_WEIGHTS // labels,
-        )
-        known.append(vectorizer.fit_transform(texts[row][side] for row in rows))
-        new.append(vectorizer.transform(text[side] for text in new_texts))
-    # The dual form takes seconds where L-BFGS takes minutes: there are far more n-grams than rows.
-    weights = "balanced" if targets.ndim == 2 else None  # or a rare label would never reach a half
-    each = LogisticRegression(C=10, solver="liblinear", dual=True, tol=1e-2, random_state=0, class_weight=weights)
-    classifier = OneVsRestClassifier(each)
-    with warnings.catch_warnings(action="ignore"):  # about rare classes, of which the user can do nothing here
-        return np.asarray(classifier.fit(hstack(known), targets[rows]).predict(hstack(new)), dtype=np.int64)
+    sizes = np.array([min(sum(map(len, text)), MOST_CHARACTERS_PER_TEXT) for text in texts])
+    rows = order[np.cumsum(sizes[order]) <= MOST_TRAINING_CHARACTERS]
+    every, targets = [*(texts[row] for row in rows), *new_texts], targets[rows]
+    sides = ([text[side][:MOST_CHARACTERS_PER_TEXT] for text in every] for side in range(len(texts[0])))
+    features = with_intercept([tf_idf(side, len(rows), MOST_WEIGHTS // labels) for side in sides])
+    known, new = features[: len(rows)], features[len(rows) :]
+    if targets.ndim == 2:  # balanced, or a rare label would never reach a half
+        given = targets.sum(0)
+        costs = COST * len(rows) / (2 * np.where(targets, given, len(rows) - given))
+        return np.asarray(new @ logistic_weights(known, targets == 1, costs) > 0, np.int64)
+    classes = np.unique(targets)
+    is_binary = len(classes) == 2  # then one column serves
+    is_given = targets[:, None] == classes[int(is_binary) :]
+    scores = new @ logistic_weights(known, is_given, np.full(is_given.shape, COST))
+    return np.asarray(classes[(scores[:, 0] > 0).astype(np.int64) if is_binary else scores.argmax(1)])

@@ -1,6 +1,6 @@
 """What every task is given: a model's parts, as one call's options set them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from polyseme.catalog import defaults
 from polyseme.checkpoint.description import Description
 from polyseme.data.columns import Columns
 from polyseme.data.examples import Examples, Text, read_examples
-from polyseme.data.inputs import Inputs, read_inputs, stream_inputs
+from polyseme.data.inputs import Inputs, stream_inputs, united
 from polyseme.data.table import Data
 from polyseme.errors import DataError, NotFiniteError
 from polyseme.kernels.plain import Kernels
@@ -18,6 +18,9 @@ from polyseme.options import ReadOptions
 from polyseme.options.checking import only
 from polyseme.packing import Encoded, Floats
 from polyseme.reports.terminal import progress, say
+from polyseme.text.script import spread
+
+_FIRST_LOOK = 97  # texts: a prime, so that rows which take turns in two languages show both
 
 
 class Call:
@@ -36,19 +39,18 @@ class Call:
 
     def inputs(self, data: Data, **reading: Any) -> Inputs:
         """Plain texts or pairs, whatever the task. `reading` holds options that serve where the user gave none."""
+        return united(self.plain_parts(data, **reading))
+
+    def plain_parts(self, data: Data, **reading: Any) -> Iterator[Inputs]:
+        """What `inputs` gives, some rows at a time."""
         options, description = only({**reading, **self.options}, ReadOptions), self.description
         columns = None if description.task in ("tag", "answer", "choose", "embed") else description.columns
-        inputs = read_inputs(data, options, columns, description.labels)
-        say(*inputs.notes())
-        return inputs
+        return _noted(stream_inputs(data, options, columns, description.labels))
 
     def parts(self, data: Data) -> Iterator[Inputs]:
         """What the model's task reads, some rows at a time."""
-        for inputs in stream_inputs(
-            data, only(self.options, ReadOptions), self._columns, self.description.labels, self.task
-        ):
-            say(*inputs.notes())
-            yield inputs
+        options = only(self.options, ReadOptions)
+        return _noted(stream_inputs(data, options, self._columns, self.description.labels, self.task))
 
     def examples(self, data: Data) -> Examples:
         examples = read_examples([data], only(self.options, ReadOptions), self._columns, self.task)
@@ -61,20 +63,35 @@ class Call:
 
     def chunks(self, texts: Sequence[Text]) -> Iterator[Encoded]:
         """The texts' tokens, a run of texts at a time, with progress shown."""
-        self.note_unreadable(texts)
+        return self.chunks_of([texts], len(texts))
+
+    def chunks_of(self, parts: Iterable[Sequence[Text]], total: int) -> Iterator[Encoded]:
+        """`chunks` of `total` texts that come in parts."""
         cut = done = 0
-        with progress("Running", len(texts)) as show:
-            for chunk in self.tokenizer.encode_in_chunks(texts, self.max_length):
-                yield chunk
-                cut, done = cut + chunk.cut, done + chunk.texts
-                show(done, "")
+        looks, self._has_sampled = not self._has_sampled, True
+        with progress("Running", total) as show:
+            for texts in parts:
+                looks = looks and not self._notes_unreadable(texts)
+                for chunk in self.tokenizer.encode_in_chunks(texts, self.max_length):
+                    yield chunk
+                    cut, done = cut + chunk.cut, done + chunk.texts
+                    show(done, "")
         if cut:
-            say(f"Cut {cut:,} of {len(texts):,} texts to {self.max_length} tokens.")
+            say(f"Cut {cut:,} of {total:,} texts to {self.max_length} tokens.")
 
     def note_unreadable(self, texts: Sequence[str | Text]) -> None:
         has_sampled, self._has_sampled = self._has_sampled, True
-        if not has_sampled and (share := self.tokenizer.unreadable_share(texts)) > defaults.MOST_UNREADABLE_LETTERS:
+        if not has_sampled:
+            self._notes_unreadable(texts)
+
+    def _notes_unreadable(self, texts: Sequence[str | Text]) -> bool:
+        """A full sample costs more than tokenising its texts, so it is taken only where a few give cause for doubt."""
+        share_of, most = self.tokenizer.unreadable_share, defaults.MOST_UNREADABLE_LETTERS
+        if len(texts) > _FIRST_LOOK and share_of(spread(texts, _FIRST_LOOK)) < most / 10:
+            return False
+        if (share := share_of(texts)) > most:
             say(f"{self.name} cannot read {share:.0%} of these letters, so its results will be poor.")
+        return share > most
 
     def single(self, texts: Sequence[Text], verb: str) -> list[str]:
         if any(len(text) > 1 for text in texts):
@@ -85,6 +102,12 @@ class Call:
         if not np.isfinite(values).all():
             raise NotFiniteError(f"{self.name} gives numbers that are not finite. Its weights may be damaged.")
         return values
+
+
+def _noted(parts: Iterable[Inputs]) -> Iterator[Inputs]:
+    for inputs in parts:
+        say(*inputs.notes())
+        yield inputs
 
 
 def row_name(inputs: Inputs, row: int) -> str:

@@ -12,7 +12,6 @@ from polyseme.metrics import class_indices
 from polyseme.objectives.sequences import SequenceObjective, one_class
 from polyseme.options import ClassifyOptions, FinetuneOptions
 from polyseme.packing import Floats, Ints
-from polyseme.pretraining.aim import SUITED, kind_of
 from polyseme.results import Prediction
 from polyseme.tasks.calibration import softmax, temperature
 from polyseme.tasks.call import Call
@@ -36,8 +35,14 @@ class Classify(SequenceTask):
     def predict(self, texts: Sequence[Text]) -> list[Prediction]:
         return self.results(self.logits(texts), texts)
 
+    def outputs(self, validation: Examples) -> Floats:
+        return self.logits(validation.texts)
+
+    def decoded(self, outputs: Floats, validation: Examples) -> list[Prediction]:
+        return self.results(outputs, validation.texts)
+
     def finish(self, validation: Examples) -> tuple[Mapping[str, Any], list[Prediction]]:
-        logits = self.logits(validation.texts)
+        logits = self.final_outputs(validation)
         gain = 1 / temperature(logits, class_indices(validation.labels, self.labels))
         return self.rescale(gain), self.results(logits * gain, validation.texts)
 
@@ -53,6 +58,8 @@ class Classify(SequenceTask):
 
 def how_to_train(call: Call) -> str:
     """For someone who asks for results from a model that has learned no task."""
+    from polyseme.pretraining.aim import SUITED, kind_of  # a prediction should not wait for pre-training's imports
+
     hint = f"\nTo score it on the texts alone, evaluate takes --objective {SUITED[kind_of(call.backbone)][0]}."
     return (
         f"{call.name} has no head that picks one class per text. "

@@ -83,7 +83,8 @@ def _scored(task: Task, examples: Examples) -> tuple[dict[str, Any], Assessment,
 
 
 def _count_seen(task: Task, examples: Examples) -> int:
-    return int(fingerprints.among(examples.identities(), task.call.description.trained_rows).sum())
+    trained = task.call.description.trained_rows
+    return int(fingerprints.among(examples.identities(), trained).sum()) if trained else 0
 
 
 def _answered(results: Sequence[Any], min_score: float) -> list[int]:

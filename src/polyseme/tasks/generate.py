@@ -80,7 +80,7 @@ class Writer:
     def write(self, texts: Sequence[Text]) -> list[str]:
         outputs, endings = [""] * len(texts), Counter[Ending]()
         with progress("Generating", len(texts)) as show:
-            for index, text, ending in self.updates(texts):
+            for index, text, ending in self.updates(texts, in_pieces=False):
                 outputs[index] += text
                 if ending:
                     endings[ending] += 1
@@ -88,21 +88,21 @@ class Writer:
         say(*self.limit_notes(endings))
         return outputs
 
-    def requests(self, texts: Sequence[Text]) -> Iterator[Request]:
-        repeats = Counter[int]()
+    def requests(self, texts: Sequence[Text], in_pieces: bool = True) -> Iterator[Request]:
+        repeats, waits = Counter[int](), not (in_pieces or self._settings.stops)
         for prompt in self.prompting.prompts(texts, numbered(len(texts))):
             stands_alone = prompt.source is not None or self.prompting.wording.separator
-            detokenizer = self._tokenizer.stream(() if stands_alone else prompt.ids.tolist())
+            detokenizer = self._tokenizer.stream(() if stands_alone else prompt.ids.tolist(), waits=waits)
             repeat = 0
             if self._settings.sampling:
                 repeat = repeats[prompt_key := fingerprint(prompt)]
                 repeats[prompt_key] += 1
             yield Request(prompt, self._settings, detokenizer, repeat)
 
-    def updates(self, texts: Sequence[Text]) -> Iterator[Update]:
+    def updates(self, texts: Sequence[Text], in_pieces: bool = True) -> Iterator[Update]:
         """An update's ticket is the index of its text."""
         decoder = Decoder(self._call.network, self._call.kernels)
-        return Generation(decoder, self._name, self._context, self.budget).run(self.requests(texts))
+        return Generation(decoder, self._name, self._context, self.budget).run(self.requests(texts, in_pieces))
 
     def limit_notes(self, endings: Counter[Ending]) -> list[str]:
         notes, total = [], endings.total()

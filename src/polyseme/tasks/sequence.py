@@ -41,11 +41,13 @@ class SequenceTask(Task):
         with torch.no_grad():
             for chunk in self.call.chunks(read):
                 batches = chunk.batches(self.kernels.inference_tokens)
-                per_window = torch.cat([self.network(batch, Run(self.kernels)).float() for batch in batches])
-                outputs.append(self.call.finite(sequence_means(per_window, chunk.window_counts()).cpu().numpy()))
+                found = torch.cat([self.network(batch, Run(self.kernels)).float() for batch in batches])
+                found = sequence_means(found, chunk.window_counts()) if len(found) > chunk.texts else found
+                outputs.append(self.call.finite(found.cpu().numpy()))
         if not outputs:
             return np.empty((0, max(1, len(self.labels))), np.float32)
-        logits = np.concatenate(outputs).reshape(len(texts), len(read) // len(texts), -1).mean(1)
+        logits = np.concatenate(outputs)
+        logits = logits.reshape(len(texts), 2, -1).mean(1) if len(read) > len(texts) else logits
         return np.asarray(logits * self.settings.get("gain", 1.0) + self.settings.get("offset", 0.0))
 
     def learning(

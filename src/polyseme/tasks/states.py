@@ -1,6 +1,9 @@
 """Hidden states, and the vectors pooled from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,6 +12,8 @@ from torch import Tensor
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.pooling import Pooling
 from polyseme.data.examples import Text
+from polyseme.data.table import Data
+from polyseme.data.vectors import vectors_file
 from polyseme.errors import ModelError, OptionError
 from polyseme.layers.memory import Memory
 from polyseme.layers.run import Run
@@ -29,25 +34,32 @@ def cased(texts: Sequence[Text], pooling: Pooling) -> Sequence[Text]:
 
 
 def embed(call: Call, texts: Sequence[Text]) -> Floats:
-    last = call.backbone.layers
-    if (layer := call.options.get("layer", last)) > last:
-        held = f"layers 0 to {last}, where 0 is the embeddings" if last else "only layer 0"
-        raise OptionError(f"--layer {layer} is out of range: {call.name} has {held}.")
-    return pooled_layers(call, texts, [layer])[0]
+    return pooled_layers(call, texts, [_layer(call)])[0]
 
 
-@torch.no_grad()
+def embeddings(call: Call, data: Data, out: Path | None) -> Iterator[Floats]:
+    """Whatever is wrong with the model, the options or the rows is raised now."""
+    first = next(parts := call.plain_parts(data))
+    layer, pooling, run = _layer(call), pooling_of(call.description), _run(call)
+    chunks = call.chunks_of((cased(part.texts, pooling) for part in chain([first], parts)), first.total)
+
+    def each() -> Iterator[Floats]:
+        with vectors_file(out, _width(call, layer)) if out else nullcontext() as write:
+            for (vectors,) in _pooled(call, chunks, run, [layer]):
+                if write:
+                    write(vectors)
+                yield vectors
+
+    return each()
+
+
 def pooled_layers(call: Call, texts: Sequence[Text], layers: Sequence[int]) -> list[Floats]:
     """A (texts, width) array for each of the rising `layers`."""
-    pooling, run, done = pooling_of(call.description), _run(call), 0
-    results = [np.empty((len(texts), call.backbone.widths[each] * len(pooling.modes)), np.float32) for each in layers]
-    for chunk in call.chunks(cased(texts, pooling)):
-        pooled = Pooler(chunk, pooling).by_layer(
-            call.network.backbone, run, _batches(chunk, run), np.arange(chunk.texts), layers
-        )
+    results, done = [np.empty((len(texts), _width(call, layer)), np.float32) for layer in layers], 0
+    for pooled in _pooled(call, call.chunks(cased(texts, pooling_of(call.description))), _run(call), layers):
         for result, vectors in zip(results, pooled, strict=True):
-            result[done : done + chunk.texts] = call.finite(vectors.cpu().numpy())
-        done += chunk.texts
+            result[done : done + len(vectors)] = vectors
+        done += len(pooled[0])
     return results
 
 
@@ -55,6 +67,27 @@ def every_layer(call: Call, texts: Sequence[Text]) -> list[list[Floats]]:
     """Per text, a (tokens, width) array per layer. A long text's windows are stitched together."""
     run = _run(call)
     return [text for chunk in call.chunks(texts) for text in _hidden_states(call, chunk, run)]
+
+
+def _layer(call: Call) -> int:
+    last = call.backbone.layers
+    layer: int = call.options.get("layer", last)
+    if layer > last:
+        held = f"layers 0 to {last}, where 0 is the embeddings" if last else "only layer 0"
+        raise OptionError(f"--layer {layer} is out of range: {call.name} has {held}.")
+    return layer
+
+
+def _width(call: Call, layer: int) -> int:
+    return call.backbone.widths[layer] * len(pooling_of(call.description).modes)
+
+
+def _pooled(call: Call, chunks: Iterable[Encoded], run: Run, layers: Sequence[int]) -> Iterator[list[Floats]]:
+    for chunk in chunks:
+        pooler, backbone = Pooler(chunk, pooling_of(call.description)), call.network.backbone
+        with torch.no_grad():
+            pooled = pooler.by_layer(backbone, run, _batches(chunk, run), np.arange(chunk.texts), layers)
+        yield [call.finite(vectors.cpu().numpy()) for vectors in pooled]
 
 
 def _run(call: Call) -> Run:

@@ -1,8 +1,7 @@
 """Entities and parts of speech."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ class Tag(TokenTask):
     columns = {  # noqa: RUF012
         "prediction": lambda tags: "; ".join(f"{span.text} ({span.label})" for span in tags.spans),
         "score": lambda tags: min((span.score for span in tags.spans), default=None),
-        "spans": lambda tags: [asdict(span) for span in tags.spans],
+        "spans": lambda tags: list(map(vars, tags.spans)),
     }
 
     @classmethod
@@ -63,8 +62,9 @@ class Tag(TokenTask):
     def objective(self, training: Examples) -> TokenTagging:
         units = self._units(training.texts, _file_words(training.labels), whole=False)
         encoded, rows, units = self._encode(units)
-        self.note_shortened(len(units))
-        tags = self.scheme.tags((each.bounds, row.spans) for each, row in zip(units, training.labels, strict=True))
+        self.note_shortened(len(training))
+        bounds = np.split(units.bounds, offsets(units.counts)[1:])
+        tags = self.scheme.tags(zip(bounds, (row.spans for row in training.labels), strict=True))
         return TokenTagging(self.network, encoded, rows, tags)
 
     @torch.no_grad()
@@ -82,27 +82,30 @@ class Tag(TokenTask):
         return self._tag(examples.texts, _file_words(examples.labels))
 
     def _tag(self, texts: Sequence[Text], words: Sequence[Ints] | None) -> list[Tags]:
-        moves = self.scheme.moves()
+        moves = self.scheme.moves
         if self.network.crf:
             moves = moves.plus(self.network.crf.moves())
-        results = []
+        results: list[Tags] = []
         for group in self.groups(texts):
             encoded, rows, units = self._encode(self._units(texts[group], words and words[group], whole=bool(words)))
-            logits, lengths = self.call.finite(self.logits(encoded, rows)), np.array([len(u.tokens) for u in units])
-            tags = viterbi(logits, lengths, moves)
+            logits = self.call.finite(self.logits(encoded, rows))
+            tags = viterbi(logits, units.counts, moves)
             scores = torch.from_numpy(logits).softmax(1).numpy()[np.arange(len(tags)), tags]
-            by_text = (np.split(values, offsets(lengths)[1:]) for values in (tags, scores))
-            for text, *found in zip(texts[group], units, *by_text, strict=True):
-                results.append(Tags(list(self._spans(text[0], *found)), text))
+            results += map(Tags, self._spans(texts[group], units, tags, scores), texts[group])
         return results
 
-    def _spans(self, text: str, units: Units, tags: Ints, scores: Floats) -> Iterator[Span]:
-        for first, after in self.scheme.spans(tags).tolist():
-            start, end = int(units.bounds[first, 0]), int(units.bounds[after - 1, 1])
-            if (score := float(scores[first:after].mean())) >= self.call.options.get("min_score", 0):
-                yield Span(start, end, text[start:end], str(self.scheme.kinds[tags[first]]), score)
+    def _spans(self, texts: Sequence[Text], units: Units, tags: Ints, scores: Floats) -> list[list[Span]]:
+        """Each text's."""
+        spans, least = [list[Span]() for _ in texts], self.call.options.get("min_score", 0)
+        firsts, afters = self.scheme.spans(tags, units.owners).T
+        starts, ends, kinds = units.bounds[firsts, 0], units.bounds[afters - 1, 1], self.scheme.kinds[tags[firsts]]
+        facts = (each.tolist() for each in (firsts, afters, units.owners[firsts], starts, ends, kinds))
+        for first, after, owner, start, end, kind in zip(*facts, strict=True):
+            if (score := float(scores[first:after].sum() / (after - first))) >= least:
+                spans[owner].append(Span(start, end, texts[owner][0][start:end], kind, score))
+        return spans
 
-    def _units(self, texts: Sequence[Text], words: Sequence[Ints] | None, *, whole: bool) -> list[Units]:
+    def _units(self, texts: Sequence[Text], words: Sequence[Ints] | None, *, whole: bool) -> Units:
         """`words` are a file's own. With `whole`, each is one unit whatever its script."""
         strings, tokenizer = self.call.single(texts, "tags"), self.call.tokenizer
         if (by_piece := self.settings.get("pieces")) and not whole:
@@ -112,22 +115,26 @@ class Tag(TokenTask):
         opens = self.scheme.entities and not whole
         return word_units(tokenizer, strings, words, opens_unspaced=opens, blanks_lead=blanks_lead)
 
-    def _encode(self, units: list[Units]) -> tuple[Encoded, Ints, list[Units]]:
+    def _encode(self, units: Units) -> tuple[Encoded, Ints, Units]:
         """The windows, each unit's row in the window that speaks for it, and the units that --max-length leaves."""
         tokenizer, window = self.call.tokenizer, self.settings.get("window", _READY_WINDOW)
-        encoded, runs = tokenizer.assemble([(each.ids,) for each in units], self.call.max_length, window=window)
+        encoded, runs = tokenizer.assemble([(ids,) for ids in units.ids], self.call.max_length, window=window)
         self.shortened += encoded.cut
-        left = [each.tokens < kept for each, kept in zip(units, runs[:, 1], strict=True)]
-        units = [Units(each.ids, each.tokens[at], each.bounds[at]) for each, at in zip(units, left, strict=True)]
-        firsts = offsets(runs.sum(axis=1)) + runs[:, 0]
-        places = np.concatenate([first + each.tokens for first, each in zip(firsts, units, strict=True)])
+        left = units.tokens < runs[units.owners, 1]
+        units = Units(units.ids, units.owners[left], units.tokens[left], units.bounds[left])
+        places = (offsets(runs.sum(axis=1)) + runs[:, 0])[units.owners] + units.tokens
         owned = np.flatnonzero(encoded.places >= 0)  # of single texts, so in the order of their places
         return encoded, owned[places], units
 
 
 def _scheme(tagger: Description) -> TagScheme:
-    entities = tagger.settings.get("entities")  # only our own taggers say, and they never learned IOB1
-    return TagScheme(tagger.labels, entities=entities, strict=bool(entities))
+    return _scheme_of(tagger.labels, tagger.settings.get("entities"))
+
+
+@lru_cache(maxsize=16)
+def _scheme_of(labels: tuple[str, ...], entities: bool | None) -> TagScheme:
+    """Only our own taggers say whether they mark `entities`, and they never learned IOB1."""
+    return TagScheme(labels, entities=entities, strict=bool(entities))
 
 
 def _file_words(targets: Sequence[Tagging]) -> list[Ints] | None:

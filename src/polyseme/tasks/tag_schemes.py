@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -68,13 +69,14 @@ class TagScheme:
                     tags[first:after] = [index[role, label_key(span.label)] for role in self._spelled(after - first)]
         return np.concatenate(found)
 
-    def spans(self, tags: Ints) -> Ints:
-        """(spans, 2): the first unit of each span in one text, and the one after its last."""
-        goes_on = self._continues(tags[:-1], tags[1:])
+    def spans(self, tags: Ints, owners: Ints | None = None) -> Ints:
+        """(spans, 2): the first unit of each span, and the one after its last. `owners` are the units' texts."""
+        goes_on = self._continues(tags[:-1], tags[1:]) & (owners is None or owners[:-1] == owners[1:])
         inside = self.roles[tags] != OUTSIDE
         firsts, lasts = inside & np.append(True, ~goes_on), inside & np.append(~goes_on, True)
         return np.stack([np.flatnonzero(firsts), np.flatnonzero(lasts) + 1], axis=1)
 
+    @cached_property
     def moves(self) -> Moves:
         """Zero for those that the scheme allows."""
         every = np.arange(len(self.labels))

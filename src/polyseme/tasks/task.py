@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from polyseme.checkpoint.description import Description
 from polyseme.data.examples import Examples, Text
@@ -31,8 +31,17 @@ class Predictor(ABC):
         """A result for each row."""
 
 
+class _Checked(NamedTuple):
+    merit: float
+    validation: Examples
+    outputs: Any
+
+
 class Task(Predictor):
     """One that can be learned. In fine-tuning, the call's options are the run's."""
+
+    _best: _Checked | None = None  # of this process's checks
+    _is_at_best = False
 
     @classmethod
     @abstractmethod
@@ -58,9 +67,30 @@ class Task(Predictor):
         """The results to score against these rows' targets."""
         return self.predict(examples.texts)
 
+    def outputs(self, validation: Examples) -> Any:
+        """What `check` and `finish` both need from the network."""
+        return self.answer(validation)
+
+    def decoded(self, outputs: Any, validation: Examples) -> Any:
+        """What `answer` gives, from `outputs`."""
+        return outputs
+
     def check(self, validation: Examples) -> Check:
         """During training, to find the best state."""
-        return self.judged(validation, self.answer(validation))
+        outputs = self.outputs(validation)
+        check = self.judged(validation, self.decoded(outputs, validation))
+        if self._best is None or check.merit >= self._best.merit:
+            self._best = _Checked(check.merit, validation, outputs)
+        return check
+
+    def returned_to(self, merit: float) -> None:
+        """The weights are again those of the last check with this merit. It may predate a resumed run."""
+        self._is_at_best = self._best is not None and self._best.merit == merit
+
+    def final_outputs(self, validation: Examples) -> Any:
+        """`outputs`, without running the network again where a check has them."""
+        best = self._best if self._is_at_best else None
+        return best.outputs if best and best.validation is validation else self.outputs(validation)
 
     def judged(self, validation: Examples, results: Sequence[Any]) -> Check:
         assessment = assess(validation, results, self.labels)
@@ -68,4 +98,4 @@ class Task(Predictor):
 
     def finish(self, validation: Examples) -> tuple[Mapping[str, Any], Sequence[Any]]:
         """Tunes the best state. Returns the model's settings, and what `answer` now gives for the validation rows."""
-        return self.settings, self.answer(validation)
+        return self.settings, self.final_outputs(validation)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from polyseme.generation.decoder import ROWS_AT_ONCE
+from polyseme.generation.decoder import log_probability_parts
 from polyseme.layers.run import Run
 from polyseme.packing import Batch, Ints
 from polyseme.tasks.call import Call
@@ -55,14 +55,9 @@ class Masking:
 def log_probabilities(call: Call, windows: Iterable[Window]) -> Iterator[Tensor]:
     """(a few hundred places, vocabulary) at a time, in order. Windows are taken only as batches need them."""
     network, run = call.network, Run(call.kernels)
-    assert network.head
     for group in _within_budget(windows, call.kernels.inference_tokens):
         batch, read = _batch(group)
-        states = network.states(batch, run)
-        for start in range(0, len(read), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            logits = network.head(states[rows], replace(batch, read=read[rows]), run, network.backbone.tokens)
-            yield logits.log_softmax(1)
+        yield from log_probability_parts(network, network.states(batch, run), batch, read, run)
 
 
 def _within_budget(windows: Iterable[Window], tokens: int) -> Iterator[list[Window]]:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from polyseme.packing import Ints
+from polyseme.packing import Ints, offsets
 from polyseme.text.script import UNSPACED, clean
 
 Cuts = Mapping[int, str]
@@ -25,19 +25,18 @@ class Located(NamedTuple):
 
     @classmethod
     def of(cls, ids: Sequence[int], bounds: Sequence[tuple[int, int]]) -> "Located":
-        starts, ends = np.array(bounds, dtype=np.int64).reshape(-1, 2).T
-        return cls(np.array(ids, dtype=np.int64), starts, ends)
+        starts, ends = zip(*bounds, strict=True) if bounds else ((), ())
+        return cls(*np.array([ids, starts, ends], dtype=np.int64))
+
+    @classmethod
+    def joined(cls, texts: Sequence["Located"], shifts: Ints) -> "Located":
+        """The tokens of one or more texts end to end, each text's offsets moved by its shift."""
+        ids, starts, ends = map(np.concatenate, zip(*texts, strict=True))
+        shifts = shifts.repeat([len(text.ids) for text in texts])
+        return cls(ids, starts + shifts, ends + shifts)
 
     def first(self, count: int | None) -> "Located":
         return Located(*(values[:count] for values in self))
-
-    def trimmed(self, text: str) -> "Located":
-        """Without the whitespace at each token's ends."""
-        letters = np.frombuffer(text.encode("utf-32-le"), "<U1")
-        solid = np.flatnonzero(~np.char.isspace(letters))
-        first, after = np.searchsorted(solid, self.starts), np.searchsorted(solid, self.ends)
-        starts = np.append(solid, len(text))[first]
-        return Located(self.ids, starts, np.where(after > first, np.append(0, solid + 1)[after], starts))
 
     def in_original(self, original: str) -> "Located":
         """From offsets into `clean(original)`."""
@@ -46,6 +45,17 @@ class Located(NamedTuple):
         starts = np.append(np.repeat(borders[:-1], sizes), len(original))[self.starts]
         ends = np.append(0, np.repeat(borders[1:], sizes))[self.ends]
         return Located(self.ids, starts, np.where(self.ends > self.starts, ends, starts))
+
+
+def trimmed(located: Sequence[Located], texts: Sequence[str]) -> list[Located]:
+    """Without the whitespace at each token's ends."""
+    letters = np.frombuffer("".join(f"{text}." for text in texts).encode("utf-32-le"), "<U1")  # a stop ends each search
+    shifts, counts = offsets(np.array([len(text) + 1 for text in texts])), [len(text.ids) for text in located]
+    (ids, starts, ends), solid = Located.joined(located, shifts), np.flatnonzero(~np.strings.isspace(letters))
+    first, after = solid.searchsorted(starts), solid.searchsorted(ends)
+    starts, ends = solid[first], np.where(after > first, solid[after - 1] + 1, solid[first])
+    starts, ends = starts - shifts.repeat(counts), ends - shifts.repeat(counts)
+    return [Located(ids[a:b], starts[a:b], ends[a:b]) for a, b in pairwise(accumulate(counts, initial=0))]
 
 
 def learn_cuts(texts: Iterable[tuple[str, Located, Sequence[int]]]) -> dict[int, str]:

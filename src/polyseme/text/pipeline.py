@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate, compress
 from typing import Any
 
-import numpy as np
 import tokenizers
 from tokenizers import AddedToken, normalizers, pre_tokenizers
 
@@ -21,6 +21,7 @@ KEPT_SETTINGS = ("do_lower_case", "strip_accents", "tokenize_chinese_chars", "ad
 # A family's own class would rebuild the pipeline from its defaults; this one takes the file as it is.
 GENERIC_SETTINGS = {"tokenizer_class": "PreTrainedTokenizerFast", "split_special_tokens": True}
 BYTE_LEVEL_WHITESPACE = str.maketrans("ĠĊĉč", " \n\t\r")
+LONGEST_WORD = 100  # WordPiece makes a longer one unknown
 WHITESPACE_BYTES = {"<0x0A>": "\n", "<0x09>": "\t", "<0x0D>": "\r"}
 
 
@@ -45,7 +46,7 @@ class Pipeline:
         self._settings = {key: settings[key] for key in KEPT_SETTINGS if key in settings}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_mask_reader"}
+        return {name: value for name, value in vars(self).items() if name not in ("_mask_reader", "_plain_reader")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -68,33 +69,33 @@ class Pipeline:
         return token
 
     def split(self, texts: list[str], *, language: str | None, masks: bool) -> list[list[int]]:
-        backend = self._mask_reader if masks else self._backend
-        return [encoding.ids for encoding in backend.encode_batch_fast(texts, add_special_tokens=False)]
+        encodings = _encoded(self._mask_reader, texts, False) if masks else self._encodings(texts, with_offsets=False)
+        return [encoding.ids for encoding in encodings]
 
     def locate(self, texts: list[str], cuts: Cuts, *, language: str | None) -> list[Located]:
         halves = {index: parts for index, tail in cuts.items() if (parts := self._halves(index, tail))}
-        marks = [index for index in map(self.id_of, WORD_MARKS) if index is not None]
+        marks = set(map(self.id_of, WORD_MARKS))
         located = []
-        for text, encoding in zip(texts, self._backend.encode_batch(texts, add_special_tokens=False), strict=True):
+        for text, encoding in zip(texts, self._encodings(texts, with_offsets=True), strict=True):
             ids, bounds = encoding.ids, encoding.offsets
             for at in reversed([at for at, index in enumerate(ids) if index in halves] if halves else []):
                 (start, end), (head, tail) = bounds[at], halves[ids[at]]
                 if start < (border := end - len(cuts[ids[at]])) and text[border:end] == cuts[ids[at]]:
                     ids[at : at + 1] = head + tail
                     bounds[at : at + 1] = [(start, border)] * len(head) + [(border, end)] * len(tail)
-            tokens = Located.of(ids, bounds)
-            located.append(tokens._replace(ends=np.where(np.isin(tokens.ids, marks), tokens.starts, tokens.ends)))
+            if not marks.isdisjoint(ids):
+                bounds = [
+                    (start, start if index in marks else end) for index, (start, end) in zip(ids, bounds, strict=True)
+                ]
+            located.append(Located.of(ids, bounds))
         return located
 
     def readable_letters(self, texts: list[str], *, language: str | None) -> int:
-        unknown, readable = self.id_of(self.roles["unk"]) if "unk" in self.roles else None, 0
-        for text, encoding in zip(texts, self._backend.encode_batch(texts, add_special_tokens=False), strict=True):
-            pieces = [0] * len(text)  # known tokens per character
-            for index, token, (start, end) in zip(encoding.ids, encoding.tokens, encoding.offsets, strict=True):
-                if index != unknown and token not in WORD_MARKS:
-                    pieces[start:end] = [count + 1 for count in pieces[start:end]]
-            readable += sum(count == 1 and character.isalpha() for character, count in zip(text, pieces, strict=True))
-        return readable
+        sure, doubtful = list[str](), list[str]()
+        for text in texts:
+            is_short = len(text) <= LONGEST_WORD or max(map(len, text.split(" "))) <= LONGEST_WORD
+            (sure if is_short and _is_plain(text) and self._reads_plain_words else doubtful).append(text)
+        return _letters("".join(sure)) + (self._letters_read(doubtful) if doubtful else 0)
 
     def spell(self, ids: Sequence[int]) -> Spelling:
         text = self._backend.decode(ids, skip_special_tokens=False)
@@ -117,6 +118,49 @@ class Pipeline:
             backend = tokenizers.Tokenizer.from_str(backend.to_str())
             backend.post_processor = self.template.opened_by(opening).as_processor(self.token_of)
         return {PIPELINE_FILE: backend.to_str().encode()}, GENERIC_SETTINGS | self._settings
+
+    def _encodings(self, texts: list[str], *, with_offsets: bool) -> list[tokenizers.Encoding]:
+        if self._plain_reader is None:
+            return _encoded(self._backend, texts, with_offsets)
+        (twin, lowers), are_plain = self._plain_reader, list(map(_is_plain, texts))
+        plain = [text.lower() if lowers else text for text in compress(texts, are_plain)]
+        others = [text for text, is_plain in zip(texts, are_plain, strict=True) if not is_plain]
+        found = iter(_encoded(self._backend, others, with_offsets)), iter(_encoded(twin, plain, with_offsets))
+        return [next(found[is_plain]) for is_plain in are_plain]
+
+    @cached_property
+    def _plain_reader(self) -> tuple[tokenizers.Tokenizer, bool] | None:
+        """A twin without the normaliser, where that at most lowers the case of plain text, and whether it does.
+
+        BERT's takes two fifths of the time even there.
+        """
+        backend, normalizer = self._backend, self._backend.normalizer
+        steps: Any = normalizer if isinstance(normalizer, normalizers.Sequence) else [normalizer]
+        if not all(isinstance(step, normalizers.NFC | normalizers.BertNormalizer) for step in steps):
+            return None
+        if not all(token.special for token in backend.get_added_tokens_decoder().values()):
+            return None
+        twin = tokenizers.Tokenizer(backend.model)
+        twin.pre_tokenizer, twin.post_processor = backend.pre_tokenizer, backend.post_processor
+        return twin, normalizer.normalize_str("A") == "a"
+
+    def _letters_read(self, texts: list[str]) -> int:
+        unknown, readable = self.id_of(self.roles["unk"]) if "unk" in self.roles else None, 0
+        unread = {unknown, *map(self.id_of, WORD_MARKS)}
+        for text, encoding in zip(texts, self._encodings(texts, with_offsets=True), strict=True):
+            changes = [0] * (len(text) + 1)  # in the number of known tokens over a character
+            for index, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+                if index not in unread and start < end:
+                    changes[start] += 1
+                    changes[end] -= 1
+            readable += _letters("".join(compress(text, map((1).__eq__, accumulate(changes)))))
+        return readable
+
+    @cached_property
+    def _reads_plain_words(self) -> bool:
+        """Whether it knows each plain character, at a word's start and further on. Then no plain letter is lost."""
+        probe = " ".join([*(f"{each}q q{each}q q{each}" for each in map(chr, range(33, 127))), "q" * LONGEST_WORD])
+        return self._letters_read([probe]) == _letters(probe)
 
     @cached_property
     def _marks(self) -> tuple[str | None, str | None, bool]:
@@ -146,6 +190,19 @@ class Pipeline:
         twin.add_tokens(list(added.values()))
         twin.encode_special_tokens = True
         return twin
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.isprintable()
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalpha, text))
+
+
+def _encoded(backend: tokenizers.Tokenizer, texts: list[str], with_offsets: bool) -> list[tokenizers.Encoding]:
+    encode = backend.encode_batch if with_offsets else backend.encode_batch_fast
+    return encode(texts, add_special_tokens=False) if texts else []
 
 
 def _marked(token: AddedToken, *, special: bool) -> AddedToken:

@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
 
 LATIN = "LATIN"
 SAMPLE_TEXTS = 1000
@@ -14,6 +17,8 @@ UNSPACED = re.compile("[\u0e00-\u0e7f\u1100-\u11ff\u3040-\u30ff\u3130-\u318f\u34
 
 def clean(text: str) -> str:
     """Composed (macOS decomposes Hangul), and with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -21,10 +26,15 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def spread(items: Sequence[_Item], most: int) -> list[_Item]:
+    """Evenly over the data, which may be sorted by language."""
+    count = min(len(items), most)
+    return [items[index * len(items) // count] for index in range(count)]
+
+
 def sample(texts: Sequence[str | tuple[str, ...]]) -> list[str]:
-    """The beginnings of texts spread evenly over the data, which may be sorted by language."""
-    count = min(len(texts), SAMPLE_TEXTS)
-    chosen = (texts[index * len(texts) // count] for index in range(count))
+    """The beginnings of some texts."""
+    chosen = spread(texts, SAMPLE_TEXTS)
     return [clean(side[:SAMPLE_CHARACTERS]) for text in chosen for side in ((text,) if isinstance(text, str) else text)]
 
 

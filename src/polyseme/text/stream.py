@@ -17,8 +17,9 @@ def decode(codec: Codec, ids: Iterable[int]) -> str:
 class TextStream:
     """The text that ids add to a prompt. What `push` has returned is never taken back."""
 
-    def __init__(self, codec: Codec, prompt: Iterable[int] = ()) -> None:
-        self._codec = codec
+    def __init__(self, codec: Codec, prompt: Iterable[int] = (), *, waits: bool = False) -> None:
+        """One that `waits` holds its text back until `finish`, which takes far less work."""
+        self._codec, self._waits = codec, waits
         self._recent = _spoken(codec, prompt)
         self._waiting: list[int] = []
         settled, self._end_of_prompt = codec.spell(self._recent)
@@ -30,6 +31,8 @@ class TextStream:
         if not (spoken := _spoken(self._codec, [id])):
             return ""
         self._waiting += spoken
+        if self._waits and not self._end_of_prompt:
+            return ""
         if BYTE_PIECE.fullmatch(self._codec.token_of(spoken[0]) or ""):
             return ""  # these are decoded a whole run at a time, and one bad byte spoils the run
         return self._release(self._advance()[0])

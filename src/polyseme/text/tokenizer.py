@@ -19,7 +19,7 @@ from polyseme.text.controls import control_id, held_controls
 from polyseme.text.kinds import Flags, Kinds
 from polyseme.text.languages import Languages, Signal
 from polyseme.text.lexicon import Lexicon
-from polyseme.text.located import Cuts, Located
+from polyseme.text.located import Cuts, Located, trimmed
 from polyseme.text.lookup import read_lookups
 from polyseme.text.pipeline import Pipeline
 from polyseme.text.schemes import LEXICON, choose_scheme
@@ -28,7 +28,7 @@ from polyseme.text.settings import read_settings
 from polyseme.text.stream import TextStream, decode
 from polyseme.text.template import Template
 from polyseme.text.vocabulary import read_backend
-from polyseme.text.windows import share_room, windowed
+from polyseme.text.windows import SIDES, share_room, windowed
 
 USUAL_LIMIT = 512
 UNSET_LIMIT = 10**9  # transformers writes about 1e30 for "no limit"
@@ -185,6 +185,8 @@ class Tokenizer:
 
     def in_language(self, source: str | None, target: str | None = None) -> Self:
         """None leaves a side as it is."""
+        if source is None and target is None:
+            return self
         return replace(self, _languages=self._languages.choose(source, target))
 
     @property
@@ -222,9 +224,8 @@ class Tokenizer:
         for group in groups([(text,) for text in texts]):
             cleaned = list(map(clean, texts[group]))
             found = self._source.locate(cleaned, cuts, language=self.source_language)
-            for original, text, tokens in zip(texts[group], cleaned, found, strict=True):
-                trimmed = tokens.trimmed(text)
-                located.append(trimmed if text == original else trimmed.in_original(original))
+            for original, text, tokens in zip(texts[group], cleaned, trimmed(found, cleaned), strict=True):
+                located.append(tokens if text == original else tokens.in_original(original))
         return located
 
     def assemble(
@@ -232,6 +233,9 @@ class Tokenizer:
     ) -> tuple[Encoded, Ints]:
         """`encode` from ids, and the (texts, 5) runs that `windows` describes. A `closed` pair ends in a special."""
         template = self._template().closed_by(self._filler) if closed else self._template()
+        limit = min(window or self.limit, self.limit)
+        if len(texts) == 1 and (alone := self._alone(template, texts[0], min(limit, max_length or limit))):
+            return alone
         paired = np.array([len(text) - 1 for text in texts])
         specials = template.specials(paired)
         tokens, lengths = self._laid_out(texts, paired, specials)
@@ -239,10 +243,8 @@ class Tokenizer:
         kept = np.minimum(lengths, rooms)
         ids, segments, runs = template.fill(paired, tokens, offsets(lengths.ravel()).reshape(lengths.shape), kept)
         totals = runs.sum(axis=1)
-        inputs = self.inputs(ids) | {"segments": segments, "languages": np.full_like(ids, self.source_language_id or 0)}
-        inputs = {name: inputs[name] for name in self._input_names}
-        whole = Encoded(totals, np.arange(len(texts)), inputs, spans(np.zeros_like(totals), totals))
-        limit = min(window or self.limit, self.limit)
+        places = spans(np.zeros_like(totals), totals)
+        whole = Encoded(totals, np.arange(len(texts)), self._all_inputs(ids, segments), places)
         return replace(windowed(whole, runs, limit), cut=int((kept < lengths).any(axis=1).sum())), runs
 
     def pieces(self, texts: Sequence[str], *, target: bool = False, masks: bool = False) -> list[Ints]:
@@ -265,8 +267,8 @@ class Tokenizer:
         """Ids of the target side as text, without special tokens."""
         return decode(self._target, ids)
 
-    def stream(self, prompt: Sequence[int] = ()) -> TextStream:
-        return TextStream(self._target, prompt)
+    def stream(self, prompt: Sequence[int] = (), *, waits: bool = False) -> TextStream:
+        return TextStream(self._target, prompt, waits=waits)
 
     def unreadable_share(self, texts: Sequence[str | tuple[str, ...]]) -> float:
         """The share of letters that become the unknown token, vanish, or are shredded into jamo or bytes."""
@@ -329,6 +331,22 @@ class Tokenizer:
         sides = iter(self._split([side for text in texts for side in text]))
         return self.assemble([list(islice(sides, len(text))) for text in texts], max_length)[0]
 
+    def _alone(self, template: Template, sides: Sides, room: int) -> tuple[Encoded, Ints] | None:
+        """`assemble` in few array operations, for one text that needs no filler, cut or windows."""
+        first, second = np.asarray(sides[0], np.int64), np.asarray(sides[1], np.int64) if len(sides) > 1 else None
+        ids, segments, _ = template.wrap(first, second)
+        if not all(map(len, sides)) or len(ids) > room:
+            return None
+        runs = template.runs[len(sides) - 1 : len(sides)].copy()
+        runs[0, SIDES] = len(first), 0 if second is None else len(second)
+        return Encoded(np.array([len(ids)]), np.arange(1), self._all_inputs(ids, segments), np.arange(len(ids))), runs
+
+    def _all_inputs(self, ids: Ints, segments: Ints) -> Inputs:
+        inputs = self.inputs(ids) | {"segments": segments}
+        if (language := self.source_language_id) is not None:
+            inputs["languages"] = np.full_like(ids, language)
+        return {name: inputs[name] for name in self._input_names}
+
     def _laid_out(self, texts: Sequence[Sides], paired: Ints, specials: Ints) -> tuple[Ints, Ints]:
         """The ids of all sides end to end, without special tokens, and their (texts, 2) lengths."""
         ids = [side for text in texts for side in text]
@@ -351,6 +369,9 @@ class Tokenizer:
 
 def groups(texts: Sequence[tuple[str, ...]]) -> Iterator[slice]:
     """Runs of texts that are small enough to tokenize at once."""
+    if len(texts) == 1:
+        yield slice(0, 1)
+        return
     sizes = np.array([sum(map(len, text)) + 10 for text in texts], dtype=np.int64)  # empty texts take room too
     for group in within_budget(np.arange(len(texts)), sizes, CHARACTERS_AT_ONCE):
         yield slice(int(group[0]), int(group[-1]) + 1)

@@ -85,6 +85,7 @@ def _finetune(
         previous = _previous(start, validation, kernels)
         run = TrainingRun(start, target, training, validation, kernels, ranks, options, began)
         outcome = run.best(snapshots)
+        outcome.task.returned_to(outcome.course.best_merit)
         settings, results = outcome.task.finish(validation)
         report = _report(run, outcome, assess(validation, results, target.labels).scores(), baseline, previous)
         finished = replace(target, name=str(out), settings=settings, report=report)
