@@ -15,6 +15,10 @@ BIN := .venv/bin
 	$(BIN)/pip install --quiet --no-deps "fastai>=2.8.12,<2.9"
 	touch $@
 
+.venv/installed-peers: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable ".[dev,peers]"
+	touch $@
+
 demo: .venv/installed
 	$(BIN)/polyseme finetune examples/reviews.csv --out build/sentiment --overwrite
 	$(BIN)/polyseme evaluate build/sentiment examples/test.csv
@@ -35,5 +39,5 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python -m polyseme.catalog.guide.page docs/families.md
 
-benchmark: .venv/installed-dev
+benchmark: .venv/installed-peers
 	$(BIN)/python -m benchmarks $(ROWS)

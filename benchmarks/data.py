@@ -3,6 +3,7 @@
 import csv
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 
@@ -39,11 +40,27 @@ def _lines(name, encoding="utf-8"):
     return shared(name).read_text(encoding=encoding).rstrip("\n").split("\n")
 
 
-def sentences(kind):
-    """Texts of one shape: short English, long English, or short Korean."""
+def sentences(kind, count=None):
+    """Texts of one shape: short English, long English, or short Korean. By default, a few seconds' work."""
     if kind == "sst2":
-        return sst2("test")[0][:400]
+        return (sst2("test")[0] + sst2("train")[0])[: count or 400]
     if kind == "nsmc":
-        return [row["text"] for row in labelled("nsmc", "test")[:600]]
-    paragraphs = _lines("enwiki/wiki_00")
-    return [paragraph[:1600] for paragraph in paragraphs if len(paragraph) > 900][:80]
+        return [row["text"] for part in ("test", "train") for row in labelled("nsmc", part)][: count or 600]
+    return [paragraph[:1600] for paragraph in _paragraphs() if len(paragraph) > 900][: count or 80]
+
+
+@cache
+def wikipedia():
+    """Its running words."""
+    return [word for paragraph in _paragraphs() if len(paragraph) > 100 for word in paragraph.split()]
+
+
+def phrases(count):
+    """Six words each, about ten tokens, and as many as 100,000."""
+    words = wikipedia()
+    return [" ".join(words[first : first + 6]) for first in range(0, 6 * count, 6)]
+
+
+def _paragraphs():
+    files = sorted(shared("enwiki").iterdir())
+    return [line for file in files for line in _lines(f"enwiki/{file.name}") if not line.startswith("<")]

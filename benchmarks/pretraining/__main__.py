@@ -1,7 +1,6 @@
 """python -m benchmarks.pretraining ROW: pre-training's speed and results."""
 
 import argparse
-import os
 
 from benchmarks.pretraining import memory, speed, worth
 
@@ -13,8 +12,8 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=2, help="for each run")
     parser.add_argument("--depth", type=int)
     parser.add_argument("--width", type=int)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for throughput")
     given = parser.parse_args()
-    os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     shape = {name: value for name in ("depth", "width") if (value := getattr(given, name))}
     if given.row == "helps":
         worth.helps(given.family, given.minutes)
@@ -25,6 +24,6 @@ if __name__ == "__main__":
     else:
         for objective in given.objective or speed.FAMILIES:
             if given.row == "throughput":
-                speed.throughput(objective, shape)
+                speed.throughput(objective, shape, given.device)
             else:
                 speed.time_to_loss(objective, shape, 60 * given.minutes)

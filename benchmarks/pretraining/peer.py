@@ -35,11 +35,12 @@ def collator(tokenizer, objective):
     return masked
 
 
-def start(like, objective, files, batch_size, lr):
+def start(like, objective, files, batch_size, lr, device="cpu"):
     """A new model with the config and tokenizer of the folder `like`, and the function that takes one step."""
     torch.manual_seed(0)
     tokenizer = transformers.AutoTokenizer.from_pretrained(like)
-    model = KINDS[objective].from_config(transformers.AutoConfig.from_pretrained(like, use_cache=False)).train()
+    model = KINDS[objective].from_config(transformers.AutoConfig.from_pretrained(like, use_cache=False))
+    model, bf16 = model.to(device).train(), device == "cuda" or has_native_bf16()
     rows, collate = blocks(files, tokenizer, objective), collator(tokenizer, objective)
     optimizer = torch.optim.AdamW(model.parameters(), lr, betas=(0.9, 0.98), fused=True)
 
@@ -49,13 +50,13 @@ def start(like, objective, files, batch_size, lr):
 
     def step(share_of_rate=1.0, order=batches()):  # noqa: B008
         optimizer.param_groups[0]["lr"] = lr * share_of_rate
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_native_bf16()):
-            loss = model(**collate(rows[next(order)])).loss
+        with torch.autocast(device, torch.bfloat16, enabled=bf16):
+            loss = model(**{name: each.to(device) for name, each in collate(rows[next(order)]).items()}).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        return loss.item()
+        return loss.detach()
 
     return model, step
 

@@ -27,11 +27,14 @@ def options_of(objective, shape):
     return {"family": FAMILIES[objective], "objective": objective, "context": peer.CONTEXT, "dropout": 0.0, **shape}
 
 
-def throughput(objective, shape):
+def throughput(objective, shape, device):
     with tempfile.TemporaryDirectory() as name:
         like, options = Path(name) / "like", options_of(objective, shape)
         polyseme.pretrain(*corpus()[0], out=like, steps=1, **options)
-        contenders = {"polyseme": partial(_our_steps, like), "transformers": partial(_their_steps, like, objective)}
+        contenders = {
+            "polyseme": partial(_our_steps, like, device),
+            "transformers": partial(_their_steps, like, objective, device),
+        }
         ours, theirs = (each.tokens_per_second for each in race(contenders, rounds=5).values())
     print(f"{objective} {shape}: {ours:,.0f} tokens/s against {theirs:,.0f}: {ours / theirs:.2f}x", flush=True)
 
@@ -51,7 +54,7 @@ def time_to_loss(objective, shape, seconds):
                 break
 
 
-def _our_steps(like):
+def _our_steps(like, device):
     from polyseme.data.corpora import read_corpus
     from polyseme.kernels.hardware import choose_kernels
     from polyseme.pretraining import assembly
@@ -66,7 +69,7 @@ def _our_steps(like):
     streams = streams_of(design.uses(sources), design.aim, blueprint.learner.target, design.context)
     objective.curriculum = Curriculum(streams, 1.0, seed=0)
     assembly.fill(objective, blueprint, 0, objective.curriculum.unigram)
-    trainer = Trainer(objective, Schedule(1000, BATCH, 1e-3, 0), choose_kernels(training=True))
+    trainer = Trainer(objective, Schedule(1000, BATCH, 1e-3, 0), choose_kernels(training=True, device=device))
 
     def run():
         return np.mean([trainer.advance() for _ in range(ROUND)])
@@ -75,10 +78,10 @@ def _our_steps(like):
     return Entry(run, round(ROUND * BATCH * objective.curriculum.mean_size))
 
 
-def _their_steps(like, objective):
-    _, step = peer.start(like, objective, corpus()[0], BATCH, 1e-3)
+def _their_steps(like, objective, device):
+    _, step = peer.start(like, objective, corpus()[0], BATCH, 1e-3, device)
     step()
-    return Entry(lambda: np.mean([step() for _ in range(ROUND)]), ROUND * BATCH * peer.CONTEXT)
+    return Entry(lambda: float(sum(step() for _ in range(ROUND))) / ROUND, ROUND * BATCH * peer.CONTEXT)
 
 
 def _their_run(like, objective, lr, seconds):

@@ -1,0 +1,1 @@
+"""Fine-tuning on few labelled rows, beside SetFit and fastText."""

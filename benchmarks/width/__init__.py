@@ -1,0 +1,1 @@
+"""Polyseme beside tuned transformers, across commands, sizes, lengths, languages, families and tasks."""
