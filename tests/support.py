@@ -9,6 +9,7 @@ import sys
 import torch
 
 from polyseme.catalog import FAMILIES
+from polyseme.kernels.cpu.tuned import CpuKernels
 
 GOOD, BAD = ["good", "great", "fine", "좋다"], ["bad", "awful", "poor", "나쁘다"]
 FILLER = ["the", "film", "was", "a", "plot", "very", "and", "it", "영화", "한국어", "공부"]
@@ -100,3 +101,10 @@ def assert_close(ours, reference, tolerance=1e-4):
     ours, reference = (torch.as_tensor(each).detach().cpu().double() for each in (ours, reference))
     assert ours.shape == reference.shape
     assert (ours - reference).abs().max() <= tolerance * reference.abs().max()
+
+
+class RoundingKernels(CpuKernels):
+    """The library's multiplies in fp32, with the gaps that they leave in bf16."""
+
+    def round_rows(self, rows):
+        return -(-rows // 8) * 8

@@ -15,7 +15,7 @@ from sentence_transformers.sentence_transformer import modules
 
 import polyseme
 from polyseme.data import table
-from polyseme.kernels.cpu.tuned import CpuKernels
+from polyseme.kernels.cpu.fused import FusedKernels
 from tests.support import assert_close, reviews, run_python, tiny_model, write_csv
 
 LONG = "the plot was a film and it was " * 30
@@ -33,7 +33,7 @@ def chances(predictions):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
 def test_a_result_depends_on_its_own_text_only(model, dtype, tolerance):
-    model.kernels = CpuKernels(dtype, onednn=dtype == torch.bfloat16)
+    model.kernels = FusedKernels(dtype)
     for call in (model.embed, lambda texts: chances(model.predict(texts))):
         alone, among, again = call(["a good film"]), call(["bad", "a good film", LONG]), call(["a good film"])
         assert_close(among[1:2], alone, tolerance)

@@ -7,11 +7,11 @@ import torch
 from polyseme.catalog import family_of
 from polyseme.checkpoint.description import Description
 from polyseme.generation.decoder import Decoder, Prompt
-from polyseme.kernels.cpu.tuned import CpuKernels
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.plain import Kernels
-from polyseme.layers.cache import Cache
+from polyseme.layers.cache import Cache, Keys
 from polyseme.networks.loading import load_network
-from tests.support import VOCABULARY, assert_close, tiny_model
+from tests.support import VOCABULARY, RoundingKernels, assert_close, tiny_model
 
 GENERATORS = ["openai-gpt", "gpt2", "ctrl", "gpt_neo", "gptj", "marian", "t5", "bart", "m2m_100", "xlm"]
 
@@ -27,9 +27,7 @@ def next_logits(reference, prompt, new):
     return reference(torch.tensor([ids])).logits[0, -1]
 
 
-@pytest.mark.parametrize(
-    "kernels", [Kernels(), CpuKernels(), CpuKernels(onednn=True)], ids=["plain", "tuned", "rounded"]
-)
+@pytest.mark.parametrize("kernels", [Kernels(), FusedKernels(), RoundingKernels()], ids=["plain", "tuned", "rounded"])
 @pytest.mark.parametrize(
     ("name", "changes"), [*((name, {}) for name in GENERATORS), ("xlm", {"causal": True})], ids=str
 )
@@ -59,5 +57,5 @@ def test_the_cache_reuses_the_rows_of_sequences_that_have_left():
     cache = Cache()
     for _ in range(50):
         cache.advance(np.empty(0, np.int64), np.array([10, 20]))
-        cache.write("site", torch.ones(30, 4), torch.ones(30, 4))
-    assert len(cache.read("site").key) <= 60
+        keys = cache.joined("site", Keys(torch.ones(30, 4), torch.ones(30, 4), cache.layout))
+    assert len(keys.key) <= 60

@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from polyseme.kernels.cpu import launch
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.plain import Kernels
 from polyseme.layers.characters import BYTE_ROWS, spelled_out
@@ -16,7 +17,7 @@ from tests.support import assert_close
 KERNEL_SETS = {
     "plain": (Kernels(), 1e-5),
     "fp32": (CpuKernels(), 1e-5),
-    "bf16": (CpuKernels(torch.bfloat16, onednn=True), 3e-2),
+    "bf16": (FusedKernels(torch.bfloat16), 3e-2),
 }
 
 

@@ -237,6 +237,7 @@ def writing(folder, family):
 
 
 OBJECTIVES = [(classifying, "deberta-v2"), (tagging, "bert"), (ranking, "bert"), (writing, "bart"), (writing, "t5")]
+OBJECTIVES += [(classifying, "modernbert")]
 
 
 @pytest.mark.parametrize(("make", "family"), [(classifying, "modernbert"), (writing, "bart")])

@@ -1,18 +1,18 @@
 import os
 
-import numpy as np
 import pytest
 import torch
-from torch import nn
 
 import polyseme
 from polyseme.kernels import hardware
-from polyseme.kernels.int8 import Int8Kernels, multiplies_exactly
+from polyseme.kernels.cpu.fused import FusedKernels
+from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.threads import usable_cores
 from tests.support import run_python
 
-AVX2 = {"cpu_name": "AMD Ryzen", "avx2": True}
+AVX2 = {"avx2": True, "fma": True}
 AVX512 = AVX2 | {"avx512_f": True, "avx512_vnni": True, "avx512_bf16": True}
+AMX = AVX512 | {"amx_bf16": True}
 needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch was built without oneDNN")
 
 
@@ -21,30 +21,31 @@ def cpu(monkeypatch):
     def pretend(flags, cap=""):
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags | {"architecture": "x86_64"})
         monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", cap)
-        monkeypatch.setattr(hardware, "multiplies_exactly", lambda: True)
+        monkeypatch.setattr(hardware, "FEATURES", {flag.replace("_", "") for flag in flags})
 
     return pretend
 
 
 @needs_onednn
 @pytest.mark.parametrize(
-    ("flags", "cap", "wanted", "precision", "onednn"),
+    ("flags", "cap", "wanted", "precision", "kind"),
     [
-        (AVX2, "", "auto", "fp32", False),
-        (AVX2, "", "int8", "fp32", False),
-        (AVX512, "", "auto", "bf16", True),
-        (AVX512, "", "fp32", "fp32", True),
-        (AVX512, "", "int8", "int8", False),
-        (AVX512 | {"cpu_name": "Intel Xeon"}, "", "fp32", "fp32", False),
-        (AVX512, "AVX2", "auto", "fp32", False),
-        (AVX512, "AVX2", "int8", "fp32", False),
-        (AVX512, "avx512_core_vnni", "auto", "fp32", True),
+        (AVX2, "", "auto", "fp32", FusedKernels),
+        (AVX2, "", "int8", "int8", FusedKernels),
+        (AVX512, "", "auto", "bf16", FusedKernels),
+        (AVX512, "", "fp32", "fp32", FusedKernels),
+        (AVX512, "AVX2", "auto", "fp32", FusedKernels),
+        (AVX512, "avx512_core_vnni", "auto", "fp32", FusedKernels),
+        (AMX, "", "auto", "bf16", CpuKernels),
+        (AMX, "AVX512_CORE_BF16", "auto", "bf16", FusedKernels),
+        ({"neon": True}, "", "auto", "fp32", CpuKernels),
+        ({"neon": True}, "", "int8", "fp32", CpuKernels),
     ],
 )
-def test_only_native_precisions_are_used(cpu, capsys, flags, cap, wanted, precision, onednn):
+def test_only_native_precisions_are_used(cpu, capsys, flags, cap, wanted, precision, kind):
     cpu(flags, cap)
     kernels = hardware.choose_kernels(device="cpu", precision=wanted)
-    assert (kernels.precision, kernels.multiplier.onednn) == (precision, onednn)
+    assert (kernels.precision, type(kernels)) == (precision, kind)
     assert ("runs in fp32" in capsys.readouterr().err) == (wanted not in ("auto", precision))
 
 
@@ -55,40 +56,6 @@ def test_bf16_is_never_emulated_but_may_halve_the_weights(cpu, capsys):
     assert "the sums are fp32" in capsys.readouterr().err
     assert hardware.choose_kernels(training=True, device="cpu", precision="bf16").precision == "fp32"
     assert "runs in fp32" in capsys.readouterr().err
-
-
-def test_int8_is_not_used_without_onednn_or_where_it_saturates(cpu, monkeypatch):
-    cpu(AVX512)
-    with monkeypatch.context() as patch:
-        patch.setattr(torch.backends.mkldnn, "enabled", False)
-        assert hardware.choose_kernels(device="cpu", precision="int8").precision == "fp32"
-    monkeypatch.setattr(hardware, "multiplies_exactly", multiplies_exactly)
-    monkeypatch.setattr(torch, "_int_mm", lambda a, b: (a.int() @ b.int()).clamp_max(32 * 32767 // 2))
-    assert hardware.choose_kernels(device="cpu", precision="int8").precision == "fp32"
-
-
-needs_int8 = pytest.mark.skipif(not multiplies_exactly(), reason="this CPU's int8 multiply saturates")
-
-
-@needs_int8
-@torch.no_grad()
-def test_int8_survives_an_outlying_channel_and_an_outlying_token():
-    torch.manual_seed(0)
-    linear, x = nn.Linear(256, 64), torch.randn(32, 256)
-    x[:, 7] *= 100
-    x[3] *= 1000
-    linear.weight[:, 7] /= 100  # so that the small channels matter
-    assert torch.cosine_similarity(Int8Kernels().project(x, linear), linear(x)).min() > 0.99
-
-
-@needs_int8
-def test_int8_runs_the_same_block(classifier):
-    model, texts = polyseme.load(classifier, precision="fp32", device="cpu"), ["the film was good", "a poor plot " * 30]
-    exact, labels = model.embed(texts), [each.label for each in model.predict(texts)]
-    model.kernels = Int8Kernels()
-    rough = model.embed(texts)
-    assert 0 < np.abs(rough - exact).max() < 0.02 * np.abs(exact).max()
-    assert [each.label for each in model.predict(texts)] == labels
 
 
 def test_an_absent_device_is_named():

@@ -11,8 +11,8 @@ from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 
 from polyseme.kernels.cpu import launch
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
-from polyseme.kernels.int8 import Int8Kernels
 from polyseme.kernels.plain import Kernels
 from polyseme.kernels.recurrence import Cell, State, Walk
 from polyseme.packing import Steps, offsets
@@ -20,8 +20,8 @@ from tests.support import assert_close
 
 KERNEL_SETS = {
     "fp32": (CpuKernels(), 1e-5),
-    "fp32-onednn": (CpuKernels(onednn=True), 1e-5),
-    "bf16": (CpuKernels(torch.bfloat16, onednn=True), 3e-2),
+    "fp32-fused": (FusedKernels(), 1e-5),
+    "bf16": (FusedKernels(torch.bfloat16), 3e-2),
 }
 every_set = pytest.mark.parametrize(("kernels", "tolerance"), KERNEL_SETS.values(), ids=KERNEL_SETS)
 
@@ -126,7 +126,7 @@ def test_frozen_weights(learner):
     assert_twins(CpuKernels(), 1e-5, [walk], counts)
 
 
-@pytest.mark.parametrize("kernels", [Int8Kernels(), CpuKernels(narrow=True)], ids=["int8", "narrow"])
+@pytest.mark.parametrize("kernels", [FusedKernels(int8=True), CpuKernels(narrow=True)], ids=["int8", "narrow"])
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
 @torch.inference_mode()
 def test_sets_for_inference(kernels, stored):

@@ -3,6 +3,7 @@ import torch
 from torch.nn import functional
 
 from polyseme.kernels import token_loss
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.plain import Kernels
 from tests.support import assert_close
@@ -10,7 +11,7 @@ from tests.support import assert_close
 KERNELS = {
     "plain": Kernels,
     "tuned": CpuKernels,
-    "onednn": lambda: CpuKernels(onednn=True),
+    "fused": lambda: FusedKernels(),
     "plain-bf16": lambda: Kernels(dtype=torch.bfloat16),
     "tuned-bf16": lambda: CpuKernels(torch.bfloat16),
 }

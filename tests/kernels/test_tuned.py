@@ -9,6 +9,7 @@ from torch import nn
 
 from polyseme.kernels.attention import Scores
 from polyseme.kernels.cpu import elementwise, launch
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.noise import Noise
 from polyseme.kernels.plain import AdamStep, Kernels
@@ -17,8 +18,9 @@ from tests.support import assert_close
 
 KERNEL_SETS = {
     "fp32": (CpuKernels(), 1e-5),
-    "fp32-onednn": (CpuKernels(onednn=True), 1e-5),
-    "bf16": (CpuKernels(torch.bfloat16, onednn=True), 3e-2),
+    "fp32-fused": (FusedKernels(), 1e-5),
+    "bf16": (CpuKernels(torch.bfloat16), 3e-2),
+    "bf16-fused": (FusedKernels(torch.bfloat16), 3e-2),
 }
 every_set = pytest.mark.parametrize(("kernels", "tolerance"), KERNEL_SETS.values(), ids=KERNEL_SETS)
 
@@ -129,10 +131,10 @@ def test_adam_step_and_the_forms_derived_from_the_weight(kernels, tolerance, sha
     assert_close(kernels.squared_norm(gradient), gradient.double().square().sum(), 1e-6)
 
 
-@pytest.mark.parametrize("kernels", [KERNEL_SETS["bf16"][0], Kernels(dtype=torch.bfloat16)], ids=["tuned", "plain"])
+@pytest.mark.parametrize("kernels", [kind(dtype=torch.bfloat16) for kind in (Kernels, CpuKernels, FusedKernels)])
 @torch.no_grad()
 def test_logits_are_not_rounded_to_bf16(kernels):
-    vocabulary, x = torch.randn(50, 32).bfloat16().float(), torch.randn(3, 32)
+    vocabulary, x = torch.randn(50, 32).bfloat16().float(), torch.randn(3, 32).bfloat16().float()
     assert_close(kernels.logits(x, vocabulary, torch.full((50,), -100.0)), x @ vocabulary.T - 100, 1e-6)
 
 

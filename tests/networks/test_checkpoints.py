@@ -6,8 +6,8 @@ import torch
 import transformers
 
 import polyseme
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
-from polyseme.kernels.int8 import Int8Kernels
 from polyseme.layers.run import Run
 from tests.support import assert_close
 
@@ -88,7 +88,7 @@ def test_sentence_vectors(name):
     )
 
 
-@pytest.mark.parametrize("kernels", [CpuKernels(torch.bfloat16, onednn=True), Int8Kernels()], ids=["bf16", "int8"])
+@pytest.mark.parametrize("kernels", [FusedKernels(torch.bfloat16), FusedKernels(int8=True)], ids=["bf16", "int8"])
 def test_lower_precisions_stay_near_fp32(kernels):
     model = polyseme.load(BASES[0], precision="fp32", device="cpu")
     exact = model.embed(TEXTS)

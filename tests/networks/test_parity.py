@@ -13,15 +13,16 @@ import polyseme
 from polyseme.catalog import family_of
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.weights import export_weights
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.noise import Noise
 from polyseme.kernels.plain import Kernels
 from polyseme.layers.run import Run
 from polyseme.networks.loading import load_network, weight_names
 from polyseme.packing import Batch, Layout
-from tests.support import IN_TRANSFORMERS, SIZES, VOCABULARY, assert_close, tiny_model
+from tests.support import IN_TRANSFORMERS, SIZES, VOCABULARY, RoundingKernels, assert_close, tiny_model
 
-KERNELS = {"plain": Kernels(), "tuned": CpuKernels(), "rounded": CpuKernels(onednn=True)}
+KERNELS = {"plain": Kernels(), "tuned": FusedKernels(), "rounded": RoundingKernels()}
 END = VOCABULARY.index("[SEP]")
 CLASSES = [(name, head) for name in SIZES for head in (None, *family_of({"model_type": name}).heads)]
 VARIANTS = [

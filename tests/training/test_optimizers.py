@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.plain import Kernels
 from polyseme.training.optimizers import OPTIMIZERS, Step, Weight, orthogonalised
@@ -60,11 +61,11 @@ def test_equal_to_torchs(name, own, kind, theirs, kernels):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_muon_equals_torchs_up_to_its_bf16(dtype):
     expected = torchs_moves(torch.optim.Muon, MATRICES, weight_decay=DECAY, adjust_lr_fn="match_rms_adamw")
-    assert_same_moves(our_moves("muon", MATRICES, CpuKernels(dtype, onednn=True)), expected, 0.05)
+    assert_same_moves(our_moves("muon", MATRICES, FusedKernels(dtype)), expected, 0.05)
 
 
 def test_muons_fast_kernels_equal_the_plain_ones():
-    fast, plain = (our_moves("muon", MATRICES, kernels) for kernels in (CpuKernels(onednn=True), Kernels()))
+    fast, plain = (our_moves("muon", MATRICES, kernels) for kernels in (FusedKernels(), Kernels()))
     assert_same_moves(fast, plain)
 
 

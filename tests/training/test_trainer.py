@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch.autograd.graph import saved_tensors_hooks
 
 from polyseme.checkpoint.description import Description
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.noise import Noise
 from polyseme.layers.run import Run
@@ -117,7 +118,7 @@ def test_muon_takes_the_matrices_of_blocks_alone(encoder):
 
 @pytest.mark.parametrize("budget", [10, 10**4])
 def test_bf16_follows_fp32_and_keeps_fp32_weights(encoder, budget):
-    exact, rough, kernels = objective_on(encoder), objective_on(encoder), CpuKernels(torch.bfloat16, onednn=True)
+    exact, rough, kernels = objective_on(encoder), objective_on(encoder), FusedKernels(torch.bfloat16)
     kernels.training_tokens = budget
     torch.testing.assert_close(trained(rough, kernels=kernels), trained(exact), rtol=0, atol=5e-3)
     assert {(weight.dtype, weight.grad_dtype) for weight in rough.parameters()} == {(torch.float32, torch.float32)}

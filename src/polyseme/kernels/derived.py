@@ -3,12 +3,12 @@
 import ctypes
 import mmap
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 Form = TypeVar("Form")
 
@@ -17,47 +17,56 @@ _MADV_PAGEOUT = 21
 
 
 class Derived(Generic[Form]):
-    """`derive(weight)`, kept until the weight changes. Racing threads derive the same value, so there is no lock.
+    """`derive(weight, *others)`, kept until one of them changes. Racing threads derive the same, so there is no lock.
 
-    Where the form `replaces` the weight in every use, a large model's own pages are let go: it is in memory once.
+    Where the form `replaces` the weights in every use, a large model's own pages are let go: it is in memory once.
     """
 
-    def __init__(self, derive: Callable[[Tensor], Form], replaces: bool = False) -> None:
+    def __init__(self, derive: Callable[..., Form], replaces: bool = False) -> None:
         self._derive, self._replaces = derive, replaces
-        self.clear()
+        self._forms: dict[tuple[int, int], tuple[Any, Form, Any]] = {}
+        self._bytes_read = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Derived, (self._derive, self._replaces)  # a copy starts empty
 
-    def __call__(self, weight: Tensor) -> Form:
-        form = self.held(weight)
+    def __call__(self, weight: Tensor, *others: Tensor | None) -> Form:
+        form = self.held(weight, *others)
         if form is None:
+            sources = [each if each is None else each.detach() for each in (weight, *others)]
             with torch.inference_mode(False):  # training may use it later
-                form = self._derive(weight.detach())
-            self.keep(weight, form)
-            self._bytes_read += weight.nbytes
-            if self._replaces and self._bytes_read > _HELD_TWICE:
-                _page_out(weight)
+                form = self._derive(*sources)
+            self.keep(form, weight, *others)
+            for source in sources if self._replaces else ():
+                self._let_go(source)
         return form
 
-    def held(self, weight: Tensor) -> Form | None:
-        stamp, form = self._forms.get(weight, (None, None))
-        return form if stamp == _stamp(weight) else None
+    def held(self, *weights: Any) -> Form | None:
+        found = self._forms.get((id(weights[0]), len(weights)))
+        return found[1] if found and found[0] == _stamps(weights) else None
 
-    def keep(self, weight: Tensor, form: Form) -> None:
-        self._forms[weight] = _stamp(weight), form
+    def keep(self, form: Form, *weights: Any) -> None:
+        key, owner = (id(weights[0]), len(weights)), weakref.ref(self)
+
+        def drop(_: object) -> None:
+            if derived := owner():
+                derived._forms.pop(key, None)
+
+        self._forms[key] = _stamps(weights), form, weakref.ref(weights[0], drop)
 
     def clear(self) -> None:
-        self._forms, self._bytes_read = WeakIdKeyDictionary(), 0
+        self._forms, self._bytes_read = {}, 0
+
+    def _let_go(self, weight: Tensor | None) -> None:
+        """Only advice: the pages come back from their file if they are read again."""
+        if weight is None or weight.ndim < 2:
+            return
+        self._bytes_read += weight.nbytes
+        if sys.platform == "linux" and self._bytes_read > _HELD_TWICE:
+            last = sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True))
+            start, end = weight.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE, weight.data_ptr() + last * weight.itemsize
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_PAGEOUT)
 
 
-def _page_out(weight: Tensor) -> None:
-    """Only advice: the pages come back from their file if they are read again."""
-    if sys.platform == "linux":
-        last = sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True))
-        start, end = weight.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE, weight.data_ptr() + last * weight.itemsize
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_PAGEOUT)
-
-
-def _stamp(weight: Tensor) -> tuple[int, int]:
-    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
+def _stamps(weights: tuple[Tensor | None, ...]) -> list[tuple[int, int]]:
+    return [(each.data_ptr(), 0 if each.is_inference() else each._version) for each in weights if each is not None]

@@ -8,17 +8,18 @@ from typing import Unpack
 import torch
 
 from polyseme.errors import OptionError
+from polyseme.kernels.cpu.fused import FusedKernels
 from polyseme.kernels.cpu.tuned import CpuKernels
-from polyseme.kernels.int8 import Int8Kernels, multiplies_exactly
+from polyseme.kernels.cpu.vectors import FEATURES
+from polyseme.kernels.cuda.tuned import CudaKernels
 from polyseme.kernels.plain import Kernels
 from polyseme.kernels.threads import usable_cores, use_threads
 from polyseme.options import HardwareOptions, Precision
 from polyseme.reports.terminal import say
 
 # The values of ONEDNN_MAX_CPU_ISA that rule each ability out.
-_BEFORE_AVX512 = {"SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2"}
-_BEFORE_VNNI = {"SSE41", "AVX", "AVX2", "AVX512_CORE"}
-_BEFORE_BF16 = _BEFORE_AVX512 | {"AVX512_CORE", "AVX512_CORE_VNNI"}
+_BEFORE_BF16 = {"SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"}
+_BEFORE_AMX = _BEFORE_BF16 | {"AVX512_CORE_BF16", "AVX512_CORE_FP16"}
 
 
 def choose_kernels(training: bool = False, **options: Unpack[HardwareOptions]) -> Kernels:
@@ -75,21 +76,24 @@ def _device(name: str) -> torch.device:
 
 def _accelerator_kernels(device: torch.device, wanted: Precision) -> Kernels:
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return Kernels(device, torch.bfloat16 if native and wanted != "fp32" else torch.float32)
+    dtype = torch.bfloat16 if native and wanted != "fp32" else torch.float32
+    if device.type == "cuda" and torch.version.cuda:  # ROCm calls itself cuda too
+        return CudaKernels(device, dtype, torch.cuda.get_device_properties(device).total_memory)
+    return Kernels(device, dtype)
 
 
 def _cpu_kernels(wanted: Precision, training: bool) -> Kernels:
     _keep_freed_memory()
-    if wanted == "int8" and _onednn_uses("avx512_vnni", _BEFORE_VNNI) and multiplies_exactly():
-        return Int8Kernels()
+    has_tiles = {"avx2", "fma"} <= FEATURES
+    if wanted == "int8" and has_tiles:
+        return FusedKernels(torch.bfloat16 if "avx512bf16" in FEATURES else torch.float32, int8=True)
     if wanted in ("auto", "bf16") and has_native_bf16():
-        return CpuKernels(torch.bfloat16, onednn=True)
+        is_ours = "avx512bf16" in FEATURES and not _onednn_uses("amx_bf16", _BEFORE_AMX)
+        return FusedKernels(torch.bfloat16) if is_ours else CpuKernels(torch.bfloat16)
     if wanted == "bf16" and not training:
         say("This CPU has no fast bf16 arithmetic, so the weights are bf16 and the sums are fp32.")
         return CpuKernels(narrow=True)
-    # MKL, torch's BLAS, leaves AVX-512 unused on AMD. Elsewhere it is level with oneDNN or ahead.
-    is_amd = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-    return CpuKernels(torch.float32, onednn=is_amd and _onednn_uses("avx512_f", _BEFORE_AVX512))
+    return FusedKernels() if has_tiles else CpuKernels()
 
 
 def has_native_bf16() -> bool:

@@ -13,6 +13,7 @@ from polyseme.kernels import attention, recurrence
 from polyseme.kernels.attention import Scores
 from polyseme.kernels.noise import Drop, draw
 from polyseme.kernels.recurrence import State, Walk
+from polyseme.kernels.transfer import to_device
 from polyseme.packing import Ints, Layout
 from polyseme.spec import Activation
 
@@ -40,7 +41,7 @@ class Turns(NamedTuple):
         """Those of some rows, then of a gap up to `count`."""
         if rows is None:
             return self
-        picked = torch.as_tensor(np.pad(rows, (0, count - len(rows))), device=self.cos.device)
+        picked = to_device(np.pad(rows, (0, count - len(rows))), self.cos.device)
         return self._replace(cos=self.cos[picked], sin=self.sin[picked])
 
 
@@ -69,7 +70,7 @@ class Kernels:
         return "bf16" if self.dtype == torch.bfloat16 else "fp32"
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
+        return to_device(array, self.device)
 
     def round_rows(self, rows: int) -> int:
         """The row count to run instead, where multiplies keep a compiled routine for each shape."""
@@ -83,6 +84,10 @@ class Kernels:
 
     def project(self, x: Tensor, linear: nn.Linear) -> Tensor:
         return self.multiply(x, linear.weight, linear.bias)
+
+    def project_each(self, x: Tensor, linears: Sequence[nn.Linear]) -> Sequence[Tensor]:
+        """They have one shape."""
+        return [self.project(x, linear) for linear in linears]
 
     def logits(self, x: Tensor, vocabulary: Tensor, bias: Tensor | None) -> Tensor:
         """fp32, for any number of rows. Logits may all lie near -100, where bf16's steps are a half."""
@@ -117,7 +122,8 @@ class Kernels:
     def drop(self, x: Tensor, drop: Drop | None) -> Tensor:
         if drop is None:
             return x
-        return _dropped(x, drop, self.tensor(drop.keys)[:, None], torch.arange(x.shape[1], device=x.device))
+        bits = draw(self.tensor(drop.keys)[:, None], torch.arange(x.shape[1], device=x.device))
+        return attention.dropped(x, drop, bits)
 
     def attend(
         self, query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout, scores: Scores,
@@ -183,7 +189,3 @@ class Kernels:
 def probabilities(logs: Tensor) -> Tensor:
     """In place. Smaller ones would make denormal products, which a CPU multiplies slowly."""
     return logs.clamp_min_(-50.0).exp_()
-
-
-def _dropped(x: Tensor, drop: Drop, keys: Tensor, channels: Tensor) -> Tensor:
-    return torch.where(draw(keys, channels) < drop.threshold, 0.0, x * drop.gain)

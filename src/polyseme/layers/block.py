@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from polyseme.kernels.attention import Relative, Scores
-from polyseme.kernels.plain import Norm, Turns
+from polyseme.kernels.plain import Kernels, Norm, Turns
 from polyseme.layers.cache import Keys
 from polyseme.layers.run import Run
 from polyseme.packing import Ints, Layout
@@ -82,26 +82,30 @@ class Attention(Branch):
 
     def forward(self, asking: Packed, tokens: Packed | None, sight: Sight, run: Run, read: Ints | None) -> Tensor:
         """What `asking` finds among `tokens` and the cache. `read` says which of the tokens it is, if not all."""
-        query = run.kernels.project(asking.states, self.query)
+        query, keys = self._projected(asking, tokens, run.kernels)
         if sight.turns:
             query = run.kernels.rotate(query, sight.turns.at(read, len(query)))
-        keys, scores = self._keys(tokens, sight.turns, run), sight.scores
+            keys = keys and keys._replace(key=run.kernels.rotate(keys.key, sight.turns))
+        if run.cache:
+            keys = run.cache.joined(run.site, keys)
+        assert keys
+        scores = sight.scores
         if sight.distances:
             scores = replace(scores, relative=self._relative(sight.distances, run))
         drop = run.drop(self.dropout, asking.layout, "weights")
         mixed = run.kernels.attend(query, keys.key, keys.value, asking.layout, keys.layout, scores, drop, keys.slots)
         return run.kernels.project(mixed, self.output)
 
-    def _keys(self, tokens: Packed | None, turns: Turns | None, run: Run) -> Keys:
+    def _projected(self, asking: Packed, tokens: Packed | None, kernels: Kernels) -> tuple[Tensor, Keys | None]:
         """There are no tokens where a decoding step brings no new source: the cache holds them all."""
-        if tokens is not None:
-            key, value = run.kernels.project(tokens.states, self.key), run.kernels.project(tokens.states, self.value)
-            key = run.kernels.rotate(key, turns) if turns else key
-            if run.cache is None:
-                return Keys(key, value, tokens.layout)
-            run.cache.write(run.site, key, value)
-        assert run.cache
-        return run.cache.read(run.site)
+        if tokens is None:
+            return kernels.project(asking.states, self.query), None
+        if tokens is asking:
+            query, key, value = kernels.project_each(tokens.states, (self.query, self.key, self.value))
+        else:
+            query = kernels.project(asking.states, self.query)
+            key, value = kernels.project_each(tokens.states, (self.key, self.value))
+        return query, Keys(key, value, tokens.layout)
 
     def _relative(self, distances: Distances, run: Run) -> Relative:
         spec, (vectors, layout) = self.relative, distances.vectors

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from polyseme.kernels.transfer import to_device
 from polyseme.packing import Ints, Layout, spans
 
 
@@ -41,17 +41,19 @@ class Cache:
         self.layout = Layout.packed(before + added)
         return before
 
-    def write(self, site: str, key: Tensor, value: Tensor) -> None:
-        """The added tokens' rows, in order; any beyond them are a gap."""
+    def joined(self, site: str, added: Keys | None) -> Keys:
+        """All that this attention has seen, with the added tokens' rows. Any rows beyond those are a gap."""
+        if added:
+            self._write(site, added.key, added.value)
+        return Keys(*self._pools[site], self.layout, self._slots)
+
+    def _write(self, site: str, key: Tensor, value: Tensor) -> None:
         pools = self._pools.get(site) or (key[:0], value[:0])
         if pools[0].shape[0] < self._room:
             pools = self._pools[site] = _grown(pools[0], 2 * self._room), _grown(pools[1], 2 * self._room)
-        fresh, count = torch.from_numpy(self._fresh).to(key.device), len(self._fresh)
+        fresh, count = to_device(self._fresh, key.device), len(self._fresh)
         for pool, rows in zip(pools, (key, value), strict=True):
             pool.index_copy_(0, fresh, rows if rows.shape[0] == count else rows[:count])
-
-    def read(self, site: str) -> Keys:
-        return Keys(*self._pools[site], self.layout, self._slots)
 
 
 def _grown(pool: Tensor, rows: int) -> Tensor:

@@ -24,7 +24,7 @@ class Run(NamedTuple):
     site: str = ""  # the way taken to this call, by depth rather than by module, since layers may be shared
 
     def at(self, place: str | int) -> "Run":
-        return self._replace(site=f"{self.site}/{place}")
+        return Run(*self[:-1], f"{self.site}/{place}")  # thrice as quick as `_replace`, and every layer calls it
 
     def across(self) -> "Run":
         return self._replace(site=f"{self.site}/cross", cache=self.source_cache)

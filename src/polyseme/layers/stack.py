@@ -26,13 +26,13 @@ class Stack(nn.Module):
 
     def forward(self, tokens: Tensor, batch: Batch, run: Run, source: Packed | None = None) -> Tensor:
         """The last states of `batch.read`, or of every row. The last block computes no others."""
-        rows, layers = batch.layout.rows, self.spec.layers
+        rows, layers, blocks = batch.layout.rows, self.spec.layers, list(self.blocks)
         layout = batch.layout.extended(run.kernels.round_rows(rows))
         stream = embeddings = Packed(self.embedding(tokens, batch, layout, run), layout)
         for depth, sight in enumerate(self._sights(layout, run)):
             if run.tap:
                 run.tap(stream.states[:rows])
-            block, here = self.blocks[depth * len(self.blocks) // layers], run.at(depth + 1)
+            block, here = blocks[depth * len(blocks) // layers], run.at(depth + 1)
             read = batch.read if depth == layers - 1 else None
             if self.convolution and depth == 0:
                 convolved = self.convolution(embeddings, block(stream, sight, here, source, None).states, here)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from polyseme.kernels.attention import Scores
+from polyseme.kernels.attention import Placement, Scores
 from polyseme.kernels.cpu import attention_rows, attention_tiles, launch
 from polyseme.kernels.cpu.attention_tiles import SETTINGS, TILE, Plan
 from polyseme.kernels.cpu.elementwise import mask_of
@@ -39,24 +39,11 @@ def attend(
 ) -> Tensor:
     """As its plain twin, except that `slots` is for inference only: no gradient flows through it."""
     training = torch.is_grad_enabled() and slots is None
-    work = _work(_Layouts(queries, keys), scores.pattern, scores.seed, by_row=not training and drop is None)
+    work = _work(Placement(queries, keys), scores.pattern, scores.seed, by_row=not training and drop is None)
     inputs = _readable(key), _readable(value), query.contiguous(), _NO_BIAS if scores.bias is None else scores.bias
     if training:
         return launch.applied(_Attend, *inputs, work, scores, drop)
     return _forward(*inputs, work, scores, drop, _NO_SLOTS if slots is None else slots)
-
-
-class _Layouts(NamedTuple):
-    """Compared by identity. The cache holds them, so their addresses cannot be reused while it does."""
-
-    queries: Layout
-    keys: Layout
-
-    def __hash__(self) -> int:
-        return id(self.queries)
-
-    def __eq__(self, other: Any) -> bool:
-        return self.queries is other.queries and self.keys is other.keys
 
 
 class _Work(NamedTuple):
@@ -67,8 +54,8 @@ class _Work(NamedTuple):
 
 
 @lru_cache(maxsize=8)  # every layer of a pass asks for the same few
-def _work(layouts: _Layouts, pattern: Band | Blocks, seed: int | None, by_row: bool) -> _Work:
-    queries, keys = layouts
+def _work(placement: Placement, pattern: Band | Blocks, seed: int | None, by_row: bool) -> _Work:
+    queries, keys = placement.queries, placement.keys
     lengths = queries.lengths * (keys.lengths > 0)
     few = lengths * (lengths <= (_MOST_QUERIES_BY_ROW if by_row and isinstance(pattern, Band) else 0))
     jobs = _jobs(replace(queries, lengths=few), keys, pattern) if few.any() else _NO_SLOTS
@@ -93,7 +80,7 @@ def _plan(queries: Layout, keys: Layout, pattern: Band | Blocks, seed: int | Non
     records = np.empty(len(tiles.heights), TILE)
     records["first_row"], records["height"] = tiles.first_rows, tiles.heights
     records["boost"], records["droppable"] = tiles.boosts, tiles.droppable
-    return Plan(records, tiles.ranges, costs, sequences, positions)
+    return Plan(records, tiles.ranges, costs, sequences, positions, int(keys.lengths[present].max()))
 
 
 def _forward(
@@ -144,7 +131,7 @@ def _arguments(plan: Plan, scores: Scores, drop: Drop | None) -> tuple[Any, ...]
     """The last ones of both kernels that take tiles."""
     drop_keys, threshold, gain = mask_of(drop)
     settings = scores.heads, *limits(scores.pattern), plan.longest, threshold, gain, scores.scale
-    return *plan, drop_keys, np.array([settings], SETTINGS)
+    return *plan[:-1], drop_keys, np.array([settings], SETTINGS)
 
 
 def _readable(rows: Tensor) -> Tensor:

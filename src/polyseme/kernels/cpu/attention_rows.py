@@ -4,13 +4,13 @@ import numpy as np
 
 from polyseme.kernels.cpu.attention_tiles import bias_row, numerator, row_of
 from polyseme.kernels.cpu.elementwise import add_to
-from polyseme.kernels.cpu.launch import Array, Kernel, compiled
-from polyseme.kernels.cpu.vectors import LANES, load, splat, store, total
+from polyseme.kernels.cpu.launch import Array, Kernel, borrowing
+from polyseme.kernels.cpu.vectors import LANES, load, prefetch, splat, store, total
 
 QUERY_ROW, POSITION, FIRST_KEY, FIRST_POSITION, KEYS = range(5)  # the columns of `jobs`, which has a row for each query
 
 
-@compiled
+@borrowing
 def _softmax(scores: Array, keys: int) -> None:
     largest, sums = np.float32(-np.inf), splat(0)
     for key in range(keys):
@@ -46,7 +46,10 @@ def forward(
         for column in columns:
             store(vector, column, load(query, (query_row, column)) * scale)
         for each in range(keys):
-            row = row_of(slots, first + each)
+            row, coming = row_of(slots, first + each), row_of(slots, first + min(each + 2, keys - 1))
+            for column in range(start * head_width, stop * head_width, 64 // key.itemsize):  # beams scatter the rows
+                prefetch(key, (coming, column))
+                prefetch(value, (row, column))
             distance = jobs[job, FIRST_POSITION] + each - jobs[job, POSITION]
             for head in range(start, stop):
                 products = splat(0)

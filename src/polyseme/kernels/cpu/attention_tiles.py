@@ -4,18 +4,17 @@ A thread copies out one head of one sequence, and takes its queries a tile at a 
 to a lane, so softmax needs no sums across lanes and stays in cache. Backward computes the weights again.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from polyseme.kernels.cpu.blocks import multiply
 from polyseme.kernels.cpu.elementwise import exp, kept
-from polyseme.kernels.cpu.launch import Array, Kernel, Lanes, compiled
-from polyseme.kernels.cpu.vectors import LANES, load, splat, store, where
+from polyseme.kernels.cpu.launch import FALSE, TRUE, Array, Kernel, Lanes, borrowing, compiled, on_cache_lines
+from polyseme.kernels.cpu.vectors import LANES, larger, load, prefetch, splat, store, transpose, where
 
 _KEYS_AT_ONCE = 64  # their rows stay in the first cache while each query passes over them
 _FEWEST_TILES_TO_SPLIT = 16  # a head with fewer goes whole to one thread
-# numba would compile a helper anew for each of Python's own constants.
-_TRUE, _FALSE = cast(bool, np.True_), cast(bool, np.False_)
 
 # numba's threads accept no tuple as an argument, so named fields travel in records.
 TILE = np.dtype([("first_row", "i8"), ("height", "i8"), ("boost", "f4"), ("droppable", "?")], align=True)
@@ -33,14 +32,11 @@ class Plan(NamedTuple):
     costs: Array  # (tiles + 1,): of the tiles before each
     sequences: Array  # (sequences that have tiles, 4): first tile, last tile + 1, first key, keys
     positions: Array  # fp32, per query row, with room to load past the end
-
-    @property
-    def longest(self) -> int:
-        return int(self.sequences[:, 3].max())
+    longest: int  # of the sequences, in keys
 
 
 class _Scratch(NamedTuple):
-    """One thread's. Spare lanes hold stale numbers that nothing reads."""
+    """One thread's. Spare lanes repeat the last query, and nothing reads them."""
 
     k: Array  # (the sequence's keys, head width)
     v: Array
@@ -50,83 +46,54 @@ class _Scratch(NamedTuple):
     seen: Array  # the position of each of the tile's keys
 
 
-@compiled
-def _panel(output: Array, left: Array, right: Array, row: int, add: bool, tall: bool) -> None:
-    """Six rows of a product in registers, or four. Those past the end repeat the last one."""
-    last = len(output) - 1
-    i, j, k, m, n = min(row + 1, last), min(row + 2, last), min(row + 3, last), min(row + 4, last), min(row + 5, last)
-    for column in range(0, right.shape[1], LANES):
-        a = b = c = d = e = f = splat(0)
-        if add:
-            a, b, c = load(output, (row, column)), load(output, (i, column)), load(output, (j, column))
-            d, e, f = load(output, (k, column)), load(output, (m, column)), load(output, (n, column))
-        for inner in range(len(right)):
-            lanes = load(right, (inner, column))
-            a, b, c = a + left[row, inner] * lanes, b + left[i, inner] * lanes, c + left[j, inner] * lanes
-            d, e, f = d + left[k, inner] * lanes, e + left[m, inner] * lanes, f + left[n, inner] * lanes
-        store(output, (row, column), a)
-        store(output, (i, column), b)
-        store(output, (j, column), c)
-        store(output, (k, column), d)
-        if tall:
-            store(output, (m, column), e)
-            store(output, (n, column), f)
-
-
-@compiled
-def _multiply(output: Array, left: Array, right: Array, add: bool) -> None:
-    """`output (+)= left[:len(output), :len(right)] @ right`."""
-    row = 0
-    while len(output) - row > 4:
-        _panel(output, left, right, row, add, _TRUE)
-        row += 6
-    if row < len(output):
-        _panel(output, left, right, row, add, _FALSE)
-
-
-@compiled
+@borrowing
 def _gather(block: Array, source: Array, first_row: int, rows: int, first_column: int, factor: float) -> None:
     for row in range(rows):
         for column in range(0, block.shape[1], LANES):
+            prefetch(source, (first_row + row, first_column + column + block.shape[1]))  # the next head's
             store(block, (row, column), load(source, (first_row + row, first_column + column)) * factor)
 
 
-@compiled
+@borrowing
 def _scatter(block: Array, target: Array, first_row: int, rows: int, first_column: int, factor: float) -> None:
     for row in range(rows):
         for column in range(0, block.shape[1], LANES):
+            prefetch(target, (first_row + row, first_column + column + block.shape[1]))
             store(target, (first_row + row, first_column + column), load(block, (row, column)) * factor)
 
 
-@compiled
+@borrowing
 def row_of(slots: Array, place: int) -> int:
     return slots[place] if len(slots) else place
 
 
-@compiled
+@borrowing
 def _gather_keys(scratch: _Scratch, key: Array, value: Array, slots: Array, first: int, keys: int, head: int) -> None:
     k, v, head_width = scratch.k, scratch.v, scratch.k.shape[1]
     for position in range(keys):
         row = row_of(slots, first + position)
         for column in range(0, head_width, LANES):
+            prefetch(key, (row, (head + 1) * head_width + column))
+            prefetch(value, (row, (head + 1) * head_width + column))
             store(k, (position, column), load(key, (row, head * head_width + column)))
             store(v, (position, column), load(value, (row, head * head_width + column)))
 
 
-@compiled
+@borrowing
 def _dots(output: Array, per_key: Array, per_query: Array, turned: Array, ranges: Array) -> None:
     """`output[the tile's key, query] = per_key[key] . per_query[query]`."""
-    for query in range(len(per_query)):
-        for channel in range(per_query.shape[1]):
-            turned[channel, query] = per_query[query, channel]
+    for column in range(0, per_query.shape[1], LANES):
+        for query in range(LANES):
+            store(turned, (column + query, 0), load(per_query, (min(query, len(per_query) - 1), column)))
+        transpose(turned[column:])
     done = 0
     for each in range(len(ranges)):
         first, count = ranges[each, 0], ranges[each, 1]
-        _multiply(output[done : done + count], per_key[first : first + count], turned, _FALSE)
+        multiply(output[done : done + count], per_key[first : first + count], turned, FALSE)
         done += count
 
 
-@compiled
+@borrowing
 def _mix(per_query: Array, weights: Array, per_key: Array, ranges: Array) -> None:
     """`per_query[query] = the sum over the tile's keys of weights[key, query] * per_key[key]`."""
     done = 0
@@ -134,21 +101,21 @@ def _mix(per_query: Array, weights: Array, per_key: Array, ranges: Array) -> Non
         stop = ranges[each, 0] + ranges[each, 1]
         for first in range(ranges[each, 0], stop, _KEYS_AT_ONCE):
             count = min(_KEYS_AT_ONCE, stop - first)
-            _multiply(per_query, weights[done : done + count].T, per_key[first : first + count], done > 0)
+            multiply(per_query, weights[done : done + count].T, per_key[first : first + count], done > 0)
             done += count
 
 
-@compiled
+@borrowing
 def _spread(per_key: Array, weights: Array, per_query: Array, ranges: Array) -> None:
     """`per_key[key] += the sum over queries of weights[the tile's key, query] * per_query[query]`."""
     done = 0
     for each in range(len(ranges)):
         first, count = ranges[each, 0], ranges[each, 1]
-        _multiply(per_key[first : first + count], weights[done : done + count], per_query, _TRUE)
+        multiply(per_key[first : first + count], weights[done : done + count], per_query, TRUE)
         done += count
 
 
-@compiled
+@borrowing
 def bias_row(bias: Array, distance: int) -> int:
     return max(0, min(distance + len(bias) // 2, len(bias) - 1))
 
@@ -159,7 +126,7 @@ def numerator(score: Lanes, largest: Lanes) -> Lanes:
     return where(score - largest < -50, 0, exp(score - largest))
 
 
-@compiled
+@borrowing
 def _weigh(
     scratch: _Scratch, query: Array, bias: Array, positions: Array, tile: Record, ranges: Array, head: int,
     settings: Record,
@@ -188,7 +155,7 @@ def _weigh(
             score = where(lanes < seen[key] - settings.after, -np.inf, score)
             score = where(seen[key] + settings.before < lanes, -np.inf, score)
             store(weights, (key, 0), score)
-        largest = where(largest < score, score, largest)
+        largest = larger(score, largest)
     for key in range(keys):
         weight = numerator(load(weights, (key, 0)), largest)
         store(weights, (key, 0), weight)
@@ -199,7 +166,7 @@ def _weigh(
     return keys
 
 
-@compiled
+@borrowing
 def _drop(output: Array, scratch: _Scratch, keys: int, drop_keys: Lanes, head: int, settings: Record) -> None:
     for key in range(keys):
         channel = scratch.seen[key] * settings.heads + head
@@ -209,10 +176,10 @@ def _drop(output: Array, scratch: _Scratch, keys: int, drop_keys: Lanes, head: i
 
 @compiled
 def _floats(rows: int, columns: int) -> Array:
-    return np.empty((rows, columns), np.float32)
+    return on_cache_lines(rows * columns, np.empty(0, np.float32)).reshape(rows, columns)
 
 
-@compiled
+@borrowing
 def _clear(block: Array) -> None:
     for row in range(len(block)):
         for column in range(0, block.shape[1], LANES):
@@ -222,11 +189,10 @@ def _clear(block: Array) -> None:
 @compiled
 def _scratch(longest: int, head_width: int) -> _Scratch:
     k, v, turned = _floats(longest, head_width), _floats(longest, head_width), _floats(head_width, LANES)
-    _clear(turned)  # fresh memory may hold subnormal numbers, which are slow
     return _Scratch(k, v, _floats(LANES, head_width), turned, _floats(longest, LANES), np.empty(longest, np.int64))
 
 
-@compiled
+@borrowing
 def _own_tiles(costs: Array, first: int, stop: int, head: int, heads: int, part: int, parts: int) -> tuple[int, int]:
     """Of one head of one sequence. The work, in order of sequence, head and tile, is cut into parts of equal cost."""
     earlier = heads * costs[first] + head * (costs[stop] - costs[first])

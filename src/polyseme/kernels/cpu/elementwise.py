@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from polyseme.kernels import noise
-from polyseme.kernels.cpu.launch import Array, Kernel, Lanes, applied, compiled, most_parts, share
+from polyseme.kernels.cpu.launch import Array, Kernel, Lanes, applied, borrowing, compiled, most_parts, share
 from polyseme.kernels.cpu.vectors import LANES, absolute, count_from, load, nearest, power_of_two, store, where
 
 _draw = compiled(noise.draw)
 _NO_KEYS = np.zeros(1, np.uint32)
+FUSED = {"identity": 0, "gelu": 1, "gelu-tanh": 2, "relu": 3}  # the activations that can end a multiply
 
 
 def mask_of(drop: noise.Drop | None) -> tuple[Array, int, float]:
@@ -27,7 +28,7 @@ def kept(keys: Lanes, channels: Lanes, threshold: int, gain: float) -> Lanes:
     return where(_draw(keys, channels) < threshold, 0, gain)
 
 
-@compiled
+@borrowing
 def dropped(x: Lanes, row: int, column: int, keys: Array, threshold: int, gain: float) -> Lanes:
     return x * kept(keys[row], count_from(column), threshold, gain) if threshold else x
 
@@ -42,7 +43,7 @@ def exp(x: Lanes) -> Lanes:
     return series * power_of_two(whole)
 
 
-@compiled
+@borrowing
 def add_to(array: Array, index: Any, amount: Lanes) -> None:
     store(array, index, load(array, index) + amount)
 
@@ -92,6 +93,16 @@ def _logistic(x: Lanes) -> tuple[Lanes, Lanes]:
     small = exp(-gain * absolute(x) * (1 + square))
     large = 1 / (1 + small)
     return where(x < 0, small * large, large), small * large * large * gain * (1 + 3 * square)
+
+
+@compiled
+def activate(x: Lanes, activation: int) -> Lanes:
+    """By its place in `FUSED`."""
+    if activation == 1:
+        return x * _normal(x)[0]
+    if activation == 2:
+        return x * _logistic(x)[0]
+    return where(x < 0, 0, x) if activation == 3 else x
 
 
 @Kernel

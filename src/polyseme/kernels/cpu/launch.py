@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -20,6 +20,8 @@ from numba.extending import intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = np.ndarray
 Lanes = Any  # a compiled vector: see vectors.py
+# numba compiles a helper anew for each of Python's own constants, but not for NumPy's.
+TRUE, FALSE, whole = cast(bool, np.True_), cast(bool, np.False_), cast(type[int], np.int64)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _helper = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
@@ -43,6 +45,11 @@ def called(function: Function) -> Function:
     return _helper()(function)  # type: ignore[no-any-return]
 
 
+def borrowing(function: Function) -> Function:
+    """A helper that makes and returns no array. It counts no references, which threads would contend for."""
+    return _helper(forceinline=True, _nrt=False)(function)  # type: ignore[no-any-return]
+
+
 def _cached(function: Callable[..., None], parallel: bool = False) -> Any:
     dispatcher = numba.njit(parallel=parallel, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written, so every process compiles for itself
@@ -58,7 +65,7 @@ class Kernel:
         self._one_part = _cached(body)
         self._addresses: dict[bytes, int] = {}
 
-    def __call__(self, first: torch.Tensor, *others: Any, work: int | None = None) -> None:
+    def __call__(self, first: Any, *others: Any, work: int | None = None) -> None:
         """`work` is the elements that it will read, if those are not the first tensor's."""
         arguments = tuple([as_array(each) if type(each) in _TENSORS else each for each in (first, *others)])
         parts = most_parts()
@@ -87,6 +94,14 @@ def applied(function: type[torch.autograd.Function], *arguments: Any) -> torch.T
 
 def most_parts() -> int:
     return torch.get_num_threads()
+
+
+@called
+def on_cache_lines(size: int, like: Array) -> Array:
+    """Room that starts on one. A vector that lay across two would take twice as long to load."""
+    room = np.empty(size + 64 // like.itemsize, like.dtype)
+    skipped = -np.int64(room.ctypes.data) % 64 // like.itemsize
+    return room[skipped : skipped + size]
 
 
 @compiled

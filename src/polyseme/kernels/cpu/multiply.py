@@ -1,4 +1,4 @@
-"""Matrix multiplies, each through the routine that is fastest for its precision, its size and this CPU."""
+"""Matrix multiplies by torch's libraries, for CPUs that our own tiles do not suit: Arm, and bf16 on Intel's AMX."""
 
 from functools import partial
 from typing import Any
@@ -15,16 +15,13 @@ _FEW_ROWS = 96  # up to here, repacking the weight in every call is much of a BL
 
 
 class Multiplier:
-    """`onednn` says that oneDNN beats torch's BLAS at every size. In bf16 both are oneDNN underneath.
+    """`narrow` holds fp32 weights as bf16 for inference, although the arithmetic is fp32."""
 
-    `narrow` holds fp32 weights as bf16 for inference, although the arithmetic is fp32.
-    """
-
-    def __init__(self, dtype: torch.dtype, onednn: bool, narrow: bool) -> None:
-        self.dtype, self.onednn, self.narrow = dtype, onednn, narrow
-        self.packs = onednn and _can_pack(dtype)
+    def __init__(self, dtype: torch.dtype, narrow: bool = False) -> None:
+        self.dtype, self.narrow = dtype, narrow
+        self.packs = dtype == torch.bfloat16 and _can_pack()
         self.cast = Derived(partial(_cast, dtype))
-        self.packed = Derived(partial(_pack, dtype), replaces=True)
+        self.packed = Derived(_pack, replaces=True)
         self.compact = Derived(partial(_compact, narrow), replaces=True)
         self.panels = Derived(partial(panels.pack, dtype))
 
@@ -33,33 +30,26 @@ class Multiplier:
             derived.clear()
 
     def round_rows(self, rows: int) -> int:
-        """oneDNN compiles and keeps a routine for each shape, so it should meet few of them."""
-        multiple = 1 if not self.onednn or rows <= 32 else 8 if rows <= 256 else 32
+        """bf16 goes to oneDNN, which compiles and keeps a routine for each shape, so it should meet few of them."""
+        multiple = 1 if self.dtype == torch.float32 or rows <= 32 else 8 if rows <= 256 else 32
         return -(-rows // multiple) * multiple
 
     def infer(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """In fp32, narrow weights and few rows are streamed. The rest go to oneDNN packed, or to torch's BLAS."""
         if x.dtype == torch.float32:
             is_narrow = self.narrow or weight.itemsize < 4  # a widened copy would be twice the model's size
-            if x.shape[1] % LANES == 0 and (is_narrow or (x.shape[0] <= _FEW_ROWS and not self.packs)):
+            if x.shape[1] % LANES == 0 and (is_narrow or x.shape[0] <= _FEW_ROWS):
                 is_compact = weight.is_contiguous() and (weight.itemsize < 4 or not self.narrow)
                 return streaming.multiply(x, weight if is_compact else self.compact(weight), bias)
         bias = None if bias is None else self.cast(bias)
         if self.packs:
-            return _onednn_linear(x, self.packed(weight), bias)
+            packed: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.packed(weight), bias, "none", [], "")
+            return packed
         return functional.linear(x, self.cast(weight), bias)
 
     def linear(self, x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
-        """`x @ matrix.T + bias` for a matrix that changes with every step, so that packing it would not pay."""
-        if self.onednn and x.dtype == torch.float32:
-            return _onednn_linear(x, matrix, bias)
-        return functional.linear(x, matrix, bias)
-
-    def outer(self, left: Tensor, right: Tensor) -> Tensor:
-        """`left.T @ right`. In fp32 oneDNN copies the first factor, so the narrower one goes first."""
-        if self.onednn and left.dtype == torch.float32 and left.shape[1] > right.shape[1]:
-            return self.linear(right.T, left.T).T
-        return self.linear(left.T, right.T)
+        """`x @ matrix.T + bias` in the precision of `x`, for a matrix that changes with every step."""
+        return functional.linear(x, matrix, None if bias is None else bias.to(x.dtype))
 
 
 class Project(torch.autograd.Function):
@@ -70,7 +60,7 @@ class Project(torch.autograd.Function):
         matrix = multiplier.cast(weight)
         context.multiplier = multiplier
         context.save_for_backward(x, matrix)
-        return multiplier.linear(x, matrix, None if bias is None else multiplier.cast(bias))
+        return multiplier.linear(x, matrix, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -92,17 +82,11 @@ def _compact(narrow: bool, weight: Tensor) -> Tensor:
     return (weight.bfloat16() if narrow and weight.itemsize == 4 else weight).contiguous()
 
 
-def _pack(dtype: torch.dtype, weight: Tensor) -> Tensor:
-    return torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype).contiguous(), None)  # type: ignore[no-any-return]
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16().contiguous(), None)  # type: ignore[no-any-return]
 
 
-def _can_pack(dtype: torch.dtype) -> bool:
-    if not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
-        return False
-    if torch.cpu.get_capabilities()["architecture"] != "x86_64":
-        return False
-    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-
-
-def _onednn_linear(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, matrix, bias, "none", [], "")  # type: ignore[no-any-return]
+def _can_pack() -> bool:
+    is_x86 = torch.cpu.get_capabilities()["architecture"] == "x86_64"
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return bool(is_x86 and has_onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported())

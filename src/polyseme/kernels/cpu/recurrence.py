@@ -17,7 +17,6 @@ from polyseme.kernels.cpu.vectors import LANES
 from polyseme.kernels.recurrence import State, Walk
 from polyseme.packing import Ints
 
-_NO_PANELS = np.empty((0, 0, panels.PANEL), np.int32)
 _INPUTS = 5  # tensors of each walk, which leaves as many for the backward pass
 
 
@@ -63,8 +62,8 @@ def _forward(
                 as_array(x.contiguous()),
                 multiplier.panels(cell.input),
                 as_array(cell.bias.float().contiguous()),
-                multiplier.panels(cell.hidden),
-                _NO_PANELS if cell.projection is None else multiplier.panels(cell.projection),
+                hidden := multiplier.panels(cell.hidden),
+                hidden[:0] if cell.projection is None else multiplier.panels(cell.projection),
                 float(cell.cell_clip or math.inf),
                 float(cell.output_clip or math.inf),
                 *map(as_array, (output, memory, outputs, *trace)),
@@ -94,9 +93,10 @@ class _Recur(torch.autograd.Function):
         multiplier, saved = context.multiplier, _groups(context.saved_tensors, _INPUTS)
         inputs, traces, jobs = saved[: len(saved) // 2], saved[len(saved) // 2 :], []
         for gradient, (*_, hidden, projection), (_, _, *slopes) in zip(gradients[::3], inputs, traces, strict=True):
+            packed = panels.pack(multiplier.dtype, multiplier.cast(hidden).T)
             matrices = (
-                _NO_PANELS if each is None else panels.pack(multiplier.dtype, multiplier.cast(each), transposed=True)
-                for each in (hidden, projection)
+                packed,
+                packed[:0] if projection is None else panels.pack(multiplier.dtype, multiplier.cast(projection).T),
             )
             jobs.append(Backward(as_array(gradient.contiguous()), *matrices, *map(as_array, slopes)))
             torch.autograd.graph.increment_version(slopes)  # so that torch refuses a second pass
@@ -109,10 +109,10 @@ class _Recur(torch.autograd.Function):
             padded = functional.pad(x, (0, 0, 0, len(by_gates) - len(x)))
             found += [
                 multiplier.linear(by_gates, multiplier.cast(matrix).T)[: len(x)] if wants[0] else None,
-                multiplier.outer(by_gates, padded) if wants[1] else None,
+                multiplier.linear(by_gates.T, padded.T) if wants[1] else None,
                 by_gates.sum(0) if wants[2] else None,
-                multiplier.outer(by_gates, earlier) if wants[3] else None,
-                multiplier.outer(by_projected, shown) if wants[4] else None,
+                multiplier.linear(by_gates.T, earlier.T) if wants[3] else None,
+                multiplier.linear(by_projected.T, shown.T) if wants[4] else None,
             ]
         return tuple(found)
 

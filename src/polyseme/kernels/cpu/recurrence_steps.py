@@ -11,7 +11,7 @@ import numpy as np
 
 from polyseme.kernels.cpu.elementwise import exp
 from polyseme.kernels.cpu.launch import Array, Kernel, Lanes, called, compiled
-from polyseme.kernels.cpu.panels import multiply, sums_for
+from polyseme.kernels.cpu.tiles import multiply, sums_for
 from polyseme.kernels.cpu.vectors import LANES, absolute, load, store, where
 
 _RUN = 48  # rows of one step at once, so that their gates stay in cache

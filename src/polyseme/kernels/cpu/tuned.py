@@ -24,10 +24,10 @@ _NO_COPY = torch.empty(0, dtype=torch.bfloat16)
 class CpuKernels(Kernels):
     training_tokens = 2048
 
-    def __init__(self, dtype: torch.dtype = torch.float32, onednn: bool = False, narrow: bool = False) -> None:
+    def __init__(self, dtype: torch.dtype = torch.float32, narrow: bool = False) -> None:
         super().__init__("cpu", dtype)
         self.inference_tokens = min(768 * torch.get_num_threads(), 8192)  # work for every core, but still in cache
-        self.multiplier = Multiplier(dtype, onednn, narrow)
+        self.multiplier = Multiplier(dtype, narrow)
 
     @property
     def precision(self) -> str:
@@ -99,14 +99,6 @@ class CpuKernels(Kernels):
             return super().nesterov(gradient, momentum, direction, scale, beta)
         return muon.nesterov(gradient.reshape(-1), momentum.view(-1), direction.view(-1), scale, beta)
 
-    def multiply_each(
-        self, left: Tensor, right: Tensor, base: Tensor | None = None, beta: float = 1.0, alpha: float = 1.0
-    ) -> Tensor:
-        if self.dtype != torch.float32 or not self.multiplier.onednn:  # in bf16, torch's batched one is oneDNN's too
-            return super().multiply_each(left, right, base, beta, alpha)
-        products = torch.stack(list(map(self.multiplier.linear, left, right.mT)))
-        return products if base is None else products.mul_(alpha).add_(base, alpha=beta)
-
     def descend(self, weight: Tensor, direction: Tensor, shrink: float, size: float) -> None:
         if weight.numel() % LANES:
             return super().descend(weight, direction, shrink, size)
@@ -123,4 +115,4 @@ class CpuKernels(Kernels):
         kernel(weight.view(-1), *map(Tensor.ravel, tensors), _NO_COPY if copy is None else copy.view(-1), *numbers)
         torch.autograd.graph.increment_version(weight)  # torch has not seen the write
         if copy is not None:
-            self.multiplier.cast.keep(weight, copy)
+            self.multiplier.cast.keep(copy, weight)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -15,7 +14,6 @@ from polyseme.kernels.cuda.multiply import ByCopy, wide_product
 from polyseme.kernels.derived import Derived
 from polyseme.kernels.noise import Drop
 from polyseme.kernels.plain import AdamStep, Kernels
-from polyseme.kernels.transfer import to_device
 from polyseme.packing import Ints, Layout
 
 _MEMORY_PER_BUDGET = 16 << 30  # bytes, for each multiple of the plain token budgets
@@ -29,9 +27,6 @@ class CudaKernels(Kernels):
         budgets = min(max(memory // _MEMORY_PER_BUDGET, 1), _MOST_BUDGETS)
         self.inference_tokens, self.training_tokens = budgets * self.inference_tokens, budgets * self.training_tokens
         self._copies = Derived(Tensor.bfloat16)
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return to_device(array, self.device)
 
     def forget(self) -> None:
         self._copies.clear()
@@ -84,4 +79,4 @@ class CudaKernels(Kernels):
         if copied:
             torch._foreach_copy_([copy for _, copy in copied], [weight for weight, _ in copied])
         for weight, copy in copied:
-            self._copies.keep(weight, copy)
+            self._copies.keep(copy, weight)
