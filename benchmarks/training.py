@@ -21,7 +21,7 @@ def length_grouped():
     return [texts[row] for row in rows], [labels[row] for row in rows]
 
 
-def polyseme(model, texts, labels):
+def polyseme(model, texts, labels, device="cpu"):
     from polyseme.checkpoint.description import Description
     from polyseme.kernels.hardware import choose_kernels
     from polyseme.networks.starting import new_network
@@ -30,8 +30,8 @@ def polyseme(model, texts, labels):
     from polyseme.training.trainer import Trainer
     from polyseme.training.vocabulary import Narrowing
 
-    start, kernels, texts = Description.read(model), choose_kernels(device="cpu"), [(text,) for text in texts]
-    network = new_network(start, start.for_task("classify", "sequence", ["0", "1"]), seed=0)
+    start, kernels, texts = Description.read(model), choose_kernels(device=device), [(text,) for text in texts]
+    network = new_network(start, start.for_task("classify", "sequence", ["0", "1"]), seed=0).to(kernels.device)
     whole_set = start.tokenizer.encode([(text,) for text in sst2("train")[0]])  # its rows are trained, as in a real run
     Narrowing(network, whole_set.inputs["ids"]).__enter__()
     objective = SequenceObjective(network, encoded := start.tokenizer.encode(texts), np.array(labels), one_class)
@@ -46,19 +46,19 @@ def polyseme(model, texts, labels):
     return Entry(run, int(encoded.lengths.sum()), kernels.precision)
 
 
-def transformers(model, texts, labels, tuned, bf16):
+def transformers(model, texts, labels, tuned, bf16, device="cpu"):
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(model)
-    network = AutoModelForSequenceClassification.from_pretrained(model).train()
+    network = AutoModelForSequenceClassification.from_pretrained(model).to(device).train()
     optimizer = torch.optim.AdamW(network.parameters(), lr=LR, fused=tuned)
     order = np.arange(len(texts)) if tuned else np.random.default_rng(0).permutation(len(texts))
     batches = order.reshape(STEPS, BATCH)
 
     def step(rows):
-        inputs = tokenizer([texts[row] for row in rows], padding=True, return_tensors="pt")
-        with torch.autocast("cpu", torch.bfloat16, enabled=tuned and bf16):
-            loss = network(**inputs, labels=torch.tensor([labels[row] for row in rows])).loss
+        inputs = tokenizer([texts[row] for row in rows], padding=True, return_tensors="pt").to(device)
+        with torch.autocast(device, torch.bfloat16, enabled=tuned and bf16):
+            loss = network(**inputs, labels=torch.tensor([labels[row] for row in rows], device=device)).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()

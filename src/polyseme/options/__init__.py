@@ -73,6 +73,9 @@ class RecipeOptions(TypedDict, total=False):
     """Divide the rate by this for each layer farther from the head."""
     unfreeze: bool
     """Train the head alone at first, and then one more layer at a time from the top."""
+    freeze: float
+    """The share of the steps, at the end, that the embeddings sit out. Each layer above goes on for longer, and the
+    last one to the end. By default 0.75 for a pre-trained encoder that learns labels; 0 trains all throughout."""
     lm_epochs: float
     """First train a left-to-right model on the data's own texts, for this many passes."""
     head_rate: float

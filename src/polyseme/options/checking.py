@@ -24,6 +24,7 @@ _AMOUNTS: dict[str, tuple[str, Callable[[float], bool]]] = {
     **dict.fromkeys(["epochs", "lr", "minutes", "head_rate"], ("above 0", lambda value: 0 < value < math.inf)),
     **dict.fromkeys(["warm_up", "balance", "min_score", "exponent"], ("from 0 to 1", lambda value: 0 <= value <= 1)),
     "mask_rate": ("above 0 and under 1", lambda value: 0 < value < 1),
+    "freeze": ("from 0 to 1", lambda value: 0 <= value <= 1),
     "dropout": ("from 0 to 0.9", lambda value: 0 <= value <= 0.9),
     "span_length": ("from 1 to 100", lambda value: 1 <= value <= 100),
     "layer_decay": ("from 1 to 100", lambda value: 1 <= value <= 100),

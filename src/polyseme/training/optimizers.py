@@ -1,6 +1,7 @@
 """From gradients to new weights. All that an optimiser remembers is tensors, so a snapshot can hold it."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
@@ -20,7 +21,7 @@ class Weight(NamedTuple):
     rate_factor: float
     decays: bool
     is_hidden_matrix: bool
-    frozen_steps: int = 0
+    turn: range = range(sys.maxsize)  # the steps that train it
 
 
 class Step(NamedTuple):
@@ -49,7 +50,7 @@ class Optimizer(ABC):
         """What it remembers of a weight, before the first step."""
 
     def _rate(self, weight: Weight, step: Step) -> float:
-        return step.rate * weight.rate_factor
+        return step.rate * weight.rate_factor * self.schedule.taper(step.number - 1, weight.turn)
 
     def _shrink(self, weight: Weight, step: Step) -> float:
         """Decoupled weight decay, as a factor."""
@@ -64,7 +65,7 @@ class OneByOne(Optimizer):
     def apply(self, gradients: Mapping[str, Tensor], step: Step) -> None:
         for name, gradient in gradients.items():
             weight = self.weights[name]
-            self._update(weight, gradient, self.memory[name], step._replace(number=step.number - weight.frozen_steps))
+            self._update(weight, gradient, self.memory[name], step._replace(number=step.number - weight.turn.start))
 
     @abstractmethod
     def _update(self, weight: Weight, gradient: Tensor, memory: dict[str, Tensor], step: Step) -> None: ...
@@ -86,7 +87,7 @@ class AdamW(Optimizer):
         return _zeros(weight, "means", "variances")
 
     def _folded(self, weight: Weight, step: Step) -> AdamStep:
-        beta1, beta2, number = self.schedule.beta1, self.schedule.beta2, step.number - weight.frozen_steps
+        beta1, beta2, number = self.schedule.beta1, self.schedule.beta2, step.number - weight.turn.start
         mean_bias, deviation_bias = 1 - beta1**number, math.sqrt(1 - beta2**number)
         size, eps = self._rate(weight, step) * deviation_bias / mean_bias, self.schedule.eps * deviation_bias
         return AdamStep(step.gradient_scale, beta1, beta2, self._shrink(weight, step), size, eps)

@@ -33,6 +33,16 @@ class Schedule:
     first_square: float = 0.0  # where Adagrad's sums start
     layer_decay: float = 1.0  # divides the rate, for each layer farther from the head
     thaw: int = 0  # steps between one layer's first and that of the layer below it
+    freeze: float = 0.0  # of the steps: the last ones, which the lowest layer sits out
+
+    def turn(self, depth: int, deepest: int) -> range:
+        """The steps that train a layer, by its depth below the highest that is trained. The top two run to the end."""
+        share = 1 - self.freeze * max(0, depth - 1) / max(1, deepest - 1)
+        return range(depth * self.thaw, round(share * self.steps))
+
+    def taper(self, step: int, turn: range) -> float:
+        """A factor on the rate, so that a layer's falls to 0 as its turn ends."""
+        return (turn.stop - step) / turn.stop * self.steps / (self.steps - step) if turn.stop < self.steps else 1.0
 
     def rate(self, step: int) -> float:
         """Rises from 0 in a straight line, holds, and decays. Steps count from 0."""

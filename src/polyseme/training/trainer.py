@@ -41,7 +41,6 @@ class Trainer:
         self._passes = _passes_for(ranks)(objective, ranks, kernels.device)
         self.weights = {name: self._passes.own_rows(each) for name, each in self._passes.parameters.items()}
         self._depths = depths(self.weights)
-        self._top = min(self._depths.values(), default=0)  # 1 where there is no head, or it is the token table
         self.restart(schedule)
 
     def __enter__(self) -> Self:
@@ -50,7 +49,8 @@ class Trainer:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         vars(self).pop("optimizer")
         self._undo.close()
-        self._thaw(math.inf)
+        for parameter in self._passes.parameters.values():
+            parameter.requires_grad_(True)
         if not failure:  # or the other ranks may not be there to bring their shards
             self._passes.close()
 
@@ -70,7 +70,7 @@ class Trainer:
 
     def advance(self) -> float:
         """Returns the step's loss. If that or a gradient is not finite, nothing changes and the result is NaN."""
-        self._thaw(self.step)
+        self._freeze()
         run = Run(self.kernels, Noise(self.schedule.seed, self.step))
         own_loss, own_tokens = self._passes.backward(self.examples(self.step), self.batch_tokens, run)
         gradients = self._passes.gradients()
@@ -108,15 +108,14 @@ class Trainer:
         objective, decays = self.objective, name.endswith(".weight") and whole.ndim == 2
         is_hidden = objective.is_hidden_matrix(name, whole)
         rate = objective.rate_factor(name) / self.schedule.layer_decay ** self._depths[name]
-        return Weight(self.weights[name], whole.shape, rate, decays, is_hidden, self._frozen_steps(name))
+        top = min(self._depths.values())  # 1 where there is no head, or it is the token table
+        turn = self.schedule.turn(self._depths[name] - top, max(self._depths.values()) - top)
+        return Weight(self.weights[name], whole.shape, rate, decays, is_hidden, turn)
 
-    def _frozen_steps(self, name: str) -> int:
-        return (self._depths[name] - self._top) * self.schedule.thaw
-
-    def _thaw(self, step: float) -> None:
+    def _freeze(self) -> None:
         """A frozen layer costs no backward pass."""
-        for name, parameter in self._passes.parameters.items() if self.schedule.thaw else ():
-            parameter.requires_grad_(step >= self._frozen_steps(name))
+        for name, parameter in self._passes.parameters.items() if self.schedule.thaw or self.schedule.freeze else ():
+            parameter.requires_grad_(self.step in self.optimizer.weights[name].turn)
 
 
 def _passes_for(ranks: Ranks) -> type[Passes]:

@@ -8,7 +8,7 @@ from polyseme.options import FinetuneOptions, Recipe
 from polyseme.spec import StaticSpec, TransformerSpec
 from polyseme.workflows.inheritance import inherited
 
-_PAPERS: FinetuneOptions = {"batch_size": 32, "epochs": 3, "head_rate": 1, "balance": 0}
+_PAPERS: FinetuneOptions = {"batch_size": 32, "epochs": 3, "head_rate": 1, "balance": 0, "freeze": 0}
 RECIPES: dict[str, FinetuneOptions] = {
     "bert": _PAPERS | {"lr": 2e-5, "warm_up": 0.1},
     "gpt": _PAPERS | {"lr": 6.25e-5, "warm_up": 0.002, "frame_tokens": True, "lm_weight": 0.5},

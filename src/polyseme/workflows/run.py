@@ -157,7 +157,8 @@ class TrainingRun:
         return objective
 
     def _usual(self) -> Schedule:
-        return schedules.usual_schedule(len(self.training), self.target, self.options)
+        usual = schedules.usual_schedule(len(self.training), self.target, self.options)
+        return schedules.with_checks(usual, len(self.validation))
 
     def _timed(self, trainer: Trainer, restart: int) -> Schedule:
         """The trainer's schedule, sized to this restart's share of the minutes that are left."""
@@ -169,6 +170,7 @@ class TrainingRun:
         return replace(
             schedules.schedule_of(steps, usual.batch_size, len(self.training), self.target, self.options),
             seed=usual.seed,
+            checks=usual.checks,
         )
 
     def _check(self, task: Task, narrowing: Narrowing) -> Check:

@@ -15,12 +15,13 @@ from polyseme.training.trainer import Trainer
 
 _TASK_RATES = {"tag": 2.0}  # each row has many targets, so its gradient is less noisy
 _CHEAP_EPOCHS = 5  # times the usual, for frozen features and for models older than the Transformer
+_FREEZE, _FREEZING_TASKS = 0.75, ("classify", "multilabel", "regress", "tag")
 _THAWED_BY = 0.6  # of the steps, at the latest
 LEAST_STEPS = 100  # fewer leave a new head predicting one class
 _LEAST_HEADLESS = 15  # with no new head, more would only learn a few rows by heart
 STEPS_PER_CLASS = 6
 SHORT_RUN, LONG_RUN = 200, 400  # steps
-MOST_CHECKS = 4
+_LEAST_CHECKS, MOST_CHECKS, _CHECKS_SHARE = 2, 4, 0.03
 MOST_STRETCH = 3  # spare minutes lengthen the usual schedule by up to this factor; more would only overfit
 _SAVING_SECONDS_PER_WEIGHT = 5e-8
 _TIMED_STEPS = 12
@@ -42,6 +43,12 @@ def usual_schedule(rows: int, target: Description, options: FinetuneOptions) -> 
     return schedule_of(steps, batch_size, rows, target, options)
 
 
+def with_checks(schedule: Schedule, checked_rows: int) -> Schedule:
+    """Fewer where they would take long beside the training. A row is checked in a third of the time it is learned."""
+    affordable = _CHECKS_SHARE * 3 * schedule.steps * schedule.batch_size / checked_rows
+    return replace(schedule, checks=max(_LEAST_CHECKS, min(MOST_CHECKS, int(affordable))))
+
+
 def schedule_of(steps: int, batch_size: int, rows: int, target: Description, options: FinetuneOptions) -> Schedule:
     lr = options.get("lr", _usual_rate(steps, batch_size, target, options))
     schedule = Schedule(steps, batch_size, lr, options.get("seed", 0), MOST_CHECKS, options.get("warm_up", 0.1))
@@ -50,7 +57,8 @@ def schedule_of(steps: int, batch_size: int, rows: int, target: Description, opt
         schedule = replace(schedule, thaw=int(thaw))
     if options.get("schedule") == "slanted":
         schedule = replace(schedule, beta1=0.7, beta2=0.99)
-    return replace(schedule, decay=options.get("schedule", "linear"), layer_decay=options.get("layer_decay", 1.0))
+    decay, layer_decay = options.get("schedule", "linear"), options.get("layer_decay", 1.0)
+    return replace(schedule, decay=decay, layer_decay=layer_decay, freeze=options.get("freeze", _usual_freeze(target, options)))
 
 
 def language_schedule(rows: int, model: Description, options: Mapping[str, Any]) -> Schedule:
@@ -64,6 +72,15 @@ def usual_head_rate(target: Description) -> float | None:
     """1 where the rate is already the head's own. None leaves it to the objective."""
     features = target.spec.features
     return None if (features and features.lstm) or _is_whole_transformer(target) else 1.0
+
+
+def _usual_freeze(target: Description, options: FinetuneOptions) -> float:
+    """An encoder's lower layers have little to learn from labels, and soon. Random or shared ones need the whole run."""
+    backbone = target.spec.backbone
+    if not isinstance(backbone, TransformerSpec) or backbone.causal or backbone.decoder or backbone.stack.blocks:
+        return 0.0
+    is_plain = not target.spec.features and not any(map(options.get, ("from_scratch", "unfreeze", "lm_weight")))
+    return _FREEZE * (is_plain and "transfer_layers" not in options and target.task in _FREEZING_TASKS)
 
 
 def _usual_rate(steps: int, batch_size: int, target: Description, options: FinetuneOptions) -> float:
