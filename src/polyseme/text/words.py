@@ -36,7 +36,10 @@ def learn_joined(sentences: Iterable[Sequence[str]]) -> list[str]:
         words += sentence
         if len(words) > _SAMPLE_WORDS:
             break
-    return [kind for kind, pattern in _JOINED.items() if _is_kept_whole(re.compile(pattern), words)]
+    marked = [at for at, word in enumerate(words) if not word.isalnum()]
+    places = [slice(start, end) for at in marked for start, end in ((at - 1, at + 1), (at, at + 2), (at - 1, at + 2))]
+    runs = [(run, "".join(words[run])) for run in places]
+    return [kind for kind, pattern in _JOINED.items() if _is_kept_whole(re.compile(pattern), words, runs)]
 
 
 def find_words(text: str, joined: Sequence[str] = ()) -> Ints:
@@ -74,11 +77,11 @@ def whole_words(text: str, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-def _is_kept_whole(pattern: re.Pattern[str], words: list[str]) -> bool:
-    whole = [bool(pattern.fullmatch(word)) for word in words]
-    marked = [at for at, word in enumerate(words) if not word.isalnum()]
-    runs = [slice(start, end) for at in marked for start, end in ((at - 1, at + 1), (at, at + 2), (at - 1, at + 2))]
-    apart = {run.stop for run in runs if not any(whole[run]) and pattern.fullmatch("".join(words[run]))}
+def _is_kept_whole(pattern: re.Pattern[str], words: list[str], runs: list[tuple[slice, str]]) -> bool:
+    """`runs` are the places and spellings of words that might be one compound."""
+    matching = set(filter(pattern.fullmatch, set(words)))
+    whole = [word in matching for word in words]
+    apart = {run.stop for run, spelled in runs if pattern.fullmatch(spelled) and not any(whole[run])}
     return sum(whole) > len(apart)
 
 
