@@ -1,8 +1,8 @@
 """Polyseme at its default settings."""
 
 import numpy as np
-import sklearn.linear_model  # noqa: F401  (imports are outside the timing on both sides)
 
+import polyseme.tasks.logistic  # noqa: F401  (imports are outside the timing on both sides)
 from polyseme import finetune
 
 PREDICTED = {

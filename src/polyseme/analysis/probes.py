@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from polyseme.analysis.places import vectors_at
 from polyseme.analysis.probe_data import FEWEST_TEXTS, Item, ProbeData
-from polyseme.analysis.ridge import Ridge, standardised
 from polyseme.errors import ModelError
 from polyseme.metrics.assessment import Reals
+from polyseme.networks.ridge import Ridge, standardised
 from polyseme.packing import Ints
 from polyseme.reports.insides import Estimate, Probe, Unit
 from polyseme.reports.terminal import progress, say

@@ -1,5 +1,7 @@
 """Random weights to start from, on the scale that each part of an architecture needs."""
 
+from typing import TypeVar
+
 import torch
 from torch import nn
 
@@ -17,6 +19,14 @@ from polyseme.spec import SinusoidPositions
 
 USUAL_DEVIATION, WORD_DEVIATION = 0.02, 0.3
 _FIRST_GAIN = 3.0
+
+Part = TypeVar("Part", bound=nn.Module)
+
+
+def given_room(part: Part) -> Part:
+    """From the meta device to the CPU, with its weights unset. `to_empty` would import sympy, which is slow."""
+    roomy: Part = part._apply(lambda weight: torch.empty(weight.shape, dtype=weight.dtype, device="cpu"))
+    return roomy
 
 
 @torch.no_grad()

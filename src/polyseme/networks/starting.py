@@ -10,7 +10,7 @@ from polyseme.errors import ModelError, OptionError
 from polyseme.layers.stack import Stack
 from polyseme.networks.backbone import Backbone
 from polyseme.networks.heads import Head
-from polyseme.networks.initialising import USUAL_DEVIATION, draw_weights, initialise
+from polyseme.networks.initialising import USUAL_DEVIATION, draw_weights, given_room, initialise
 from polyseme.networks.loading import Origin, load_network, unmap
 from polyseme.networks.network import Network
 from polyseme.networks.recurrent import Recurrent
@@ -39,7 +39,7 @@ def new_network(start: Description, target: Description, seed: int, kept_layers:
         network = Network(target.spec, kind, len(target.head_labels))
     for part in (network.features, network.crf, None if kind == "language" else network.head):
         if part:
-            draw_weights(part.to_empty(device="cpu"), generator)
+            draw_weights(given_room(part), generator)
     if isinstance(earlier.backbone, Transformer) and not target.spec.backbone.decoder:
         earlier.backbone.decoder = None
     network.backbone = earlier.backbone
@@ -70,7 +70,7 @@ def language_head(start: Description, loaded: Network, target: Description, gene
         backbone = target.spec.backbone  # such a head is the token table, which every checkpoint has, and a bias
         with torch.device("meta"):
             head = Head("language", spec, backbone, backbone.vocabulary, backbone.width)
-        draw_weights(head.to_empty(device="cpu"), generator)
+        draw_weights(given_room(head), generator)
         return head
     if not loaded.head or loaded.head_kind != "language":
         raise ModelError(f"{start.name} was saved without a language-model head. Choose a model that has one.")

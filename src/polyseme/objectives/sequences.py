@@ -15,12 +15,14 @@ from polyseme.kernels.plain import Kernels
 from polyseme.layers.run import Run
 from polyseme.networks.heads import sequence_means
 from polyseme.networks.network import Network
-from polyseme.packing import Batch, Encoded, Floats, Ints, offsets, spans, within_budget
+from polyseme.networks.probing import average_in_last_layer, fit_output
+from polyseme.networks.transformer import Transformer
+from polyseme.packing import Batch, Encoded, Floats, Ints, Layout, offsets, spans, within_budget
 from polyseme.training.objective import Objective
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # (rows, outputs) logits and the rows' targets -> a loss for each row
 
-_HEAD_SAMPLE = 128  # sequences
+_HEAD_SAMPLE, _PROBE_SAMPLE = 128, 1024  # sequences
 
 
 def one_class(logits: Tensor, classes: Tensor) -> Tensor:
@@ -51,9 +53,28 @@ class SequenceObjective(Objective):
         head = self.network.head
         if head and head.can_standardise:
             sample = np.random.default_rng(0).permutation(len(self.texts.lengths))[:_HEAD_SAMPLE]
-            batches = map(self.texts.batch, within_budget(sample, self.texts.lengths, kernels.inference_tokens))
-            run = Run(kernels, Noise(seed=0, step=-1))  # with dropout, as the head will see them
-            head.standardise(torch.cat([head.pooled(self.network.states(batch, run), batch) for batch in batches]))
+            head.standardise(self._pooled(sample, Run(kernels, Noise(seed=0, step=-1))))  # as the head will see them
+
+    @torch.no_grad()
+    def start_as_probe(self, kernels: Kernels) -> None:
+        """For classes, on a backbone that `can_average`."""
+        backbone, head, run = self.network.backbone, self.network.head, Run(kernels)
+        assert head and isinstance(backbone, Transformer)
+        average_in_last_layer(backbone.stack)
+        self.start_new_head(kernels)
+        sample = np.random.default_rng(0).permutation(len(self.texts.lengths))[:_PROBE_SAMPLE]
+        pooled = self._pooled(sample, run)
+        features = head.entered(pooled, Layout.packed(np.ones_like(sample)), run).cpu()
+        classes = self.targets[self.texts.owners[sample] * self.examples // self.texts.texts]  # both orders share one
+        # Standardising has made the channels level, and those that varied little are mostly noise.
+        importances = pooled.std(0, correction=0).cpu() / features.std(0, correction=0).clamp_min(1e-6)
+        fit_output(head.output, features, importances, torch.from_numpy(classes))
+
+    def _pooled(self, sequences: Ints, run: Run) -> Tensor:
+        head, budget = self.network.head, run.kernels.inference_tokens
+        assert head
+        batches = map(self.texts.batch, within_budget(sequences, self.texts.lengths, budget))
+        return torch.cat([head.pooled(self.network.states(batch, run), batch) for batch in batches])
 
     def token_ids(self) -> Ints:
         return self.texts.inputs["ids"]

@@ -76,6 +76,9 @@ class RecipeOptions(TypedDict, total=False):
     freeze: float
     """The share of the steps, at the end, that the embeddings sit out. Each layer above goes on for longer, and the
     last one to the end. By default 0.75 for a pre-trained encoder that learns labels; 0 trains all throughout."""
+    probe: bool
+    """Start a classifier as a linear fit to the mean of the tokens' states, and train it briefly. It is the default
+    for a sentence-transformers model that learns from under 500 single texts."""
     lm_epochs: float
     """First train a left-to-right model on the data's own texts, for this many passes."""
     head_rate: float

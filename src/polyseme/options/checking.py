@@ -41,6 +41,7 @@ _SWITCHES |= {
     "shard",
     "whole_words",
     "unfreeze",
+    "probe",
     "cased",
     "jamo",
     "carry_state",

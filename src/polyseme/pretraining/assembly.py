@@ -12,7 +12,7 @@ from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.source import GENERATOR
 from polyseme.errors import ModelError
 from polyseme.networks.heads import Head
-from polyseme.networks.initialising import draw_weights, initialise, scales
+from polyseme.networks.initialising import draw_weights, given_room, initialise, scales
 from polyseme.networks.loading import Origin, load_network, weight_names, write_network
 from polyseme.networks.network import Network
 from polyseme.networks.seeding import seed_table
@@ -76,7 +76,7 @@ def fill(objective: Pretraining, blueprint: Blueprint, seed: int, unigram: Float
     if blueprint.vectors:
         seed_table(objective.network.backbone.tokens, learner.target.tokenizer, blueprint.vectors)
     for name, head in _own_heads(objective):
-        draw_weights(head.to_empty(device="cpu"), chance)
+        draw_weights(given_room(head), chance)
         _take(head, _stored_head(name, head, learner.target, stored))
     if isinstance(objective, Replacing) and blueprint.generator:
         if blueprint.generator.start:
@@ -163,7 +163,7 @@ def _stored_head(name: str, head: Head, description: Description, stored: Mappin
 
 def _start(network: Network, role: Role, chance: torch.Generator, unigram: Floats) -> Mapping[str, Tensor]:
     """Returns the checkpoint's other tensors."""
-    initialise(network.to_empty(device="cpu"), chance)
+    initialise(given_room(network), chance)
     head = network.head if network.head_kind == "language" else None
     if head and head.spec.biased:  # or the first steps would go to learning it, through every layer
         logs = torch.from_numpy(unigram).log()

@@ -32,7 +32,9 @@ class SequenceTask(Task):
         return start.for_task(training.task, "sequence", labels, **({"both_orders": True} if both_orders else {}))
 
     def begin(self, objective: SequenceObjective, start: Description) -> None:
-        if not goes_on(start, self.call.description):
+        if self.call.options.get("probe"):
+            objective.start_as_probe(self.kernels)
+        elif not goes_on(start, self.call.description):
             objective.start_new_head(self.kernels)
 
     def logits(self, texts: Sequence[Text]) -> Floats:

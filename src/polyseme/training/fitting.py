@@ -16,7 +16,7 @@ from polyseme.reports.terminal import progress, say
 from polyseme.training.snapshots import Snapshots
 from polyseme.training.trainer import Trainer
 
-_FIRST_SNAPSHOT = 3.0  # seconds into the run, and the least between two
+_FIRST_SNAPSHOT = 60.0  # seconds into the run, and the least between two
 _SMOOTHING = 20  # steps
 _MOST_LOSSES = 200  # points on the learning curve
 _SNAPSHOT_SHARE = 0.02  # of the run's time

@@ -3,7 +3,9 @@
 from typing import Any, cast
 
 from polyseme.checkpoint.description import Description
+from polyseme.checkpoint.pooling import Pooling
 from polyseme.data.examples import Examples
+from polyseme.networks.probing import can_average
 from polyseme.options import FinetuneOptions, Recipe
 from polyseme.spec import StaticSpec, TransformerSpec
 from polyseme.workflows.inheritance import inherited
@@ -19,7 +21,9 @@ RECIPES: dict[str, FinetuneOptions] = {
 
 _FOR_TRAINED_WEIGHTS = ("lm_epochs", "layer_decay", "unfreeze")
 _FOR_FEATURES = ("features", "lstm", "join")
+_ANOTHER_START = {"from_scratch", "transfer_layers", "text_to_text", "lm_weight"}
 _ULMFIT_LAYERS = 3
+_FEW_ROWS = 500
 
 
 def with_recipe(options: FinetuneOptions, start: Description, examples: Examples) -> FinetuneOptions:
@@ -39,12 +43,14 @@ def with_recipe(options: FinetuneOptions, start: Description, examples: Examples
 
 
 def _usual(start: Description, examples: Examples, options: FinetuneOptions) -> FinetuneOptions:
-    """A Transformer is trained whole. The older models do best in the ways that their papers used them."""
+    """The older models do best in the ways that their papers used them."""
     backbone, task = start.spec.backbone, examples.task
-    if isinstance(backbone, TransformerSpec) or task in ("embed", "seq2seq", "lm"):
+    if task in ("embed", "seq2seq", "lm") or options.keys() & _ANOTHER_START:
         return {}
-    if options.keys() & {"from_scratch", "transfer_layers", "text_to_text", "lm_weight"}:
-        return {}
+    if isinstance(backbone, TransformerSpec):
+        is_few = task == "classify" and len(examples) < _FEW_ROWS and len(examples.texts[0]) == 1
+        reads_mean = start.pooling_files and isinstance(start.pooling, Pooling) and start.pooling.modes == ("mean",)
+        return {"probe": True} if is_few and reads_mean and can_average(backbone) and "features" not in options else {}
     if backbone.causal:
         return {} if "features" in options else _fitted("ulmfit", start, examples)
     if task == "tag":

@@ -39,7 +39,8 @@ def usual_schedule(rows: int, target: Description, options: FinetuneOptions) -> 
             LEAST_STEPS,
             min(STEPS_PER_CLASS * len(target.labels) * (target.task == "classify"), 10 * rows // batch_size),
         )
-        steps = max(math.ceil(epochs * rows / batch_size), floor if target.head or target.labels else _LEAST_HEADLESS)
+        has_new_head = (target.head or target.labels) and not options.get("probe")
+        steps = max(math.ceil(epochs * rows / batch_size), floor if has_new_head else _LEAST_HEADLESS)
     return schedule_of(steps, batch_size, rows, target, options)
 
 
@@ -58,7 +59,9 @@ def schedule_of(steps: int, batch_size: int, rows: int, target: Description, opt
     if options.get("schedule") == "slanted":
         schedule = replace(schedule, beta1=0.7, beta2=0.99)
     decay, layer_decay = options.get("schedule", "linear"), options.get("layer_decay", 1.0)
-    return replace(schedule, decay=decay, layer_decay=layer_decay, freeze=options.get("freeze", _usual_freeze(target, options)))
+    return replace(
+        schedule, decay=decay, layer_decay=layer_decay, freeze=options.get("freeze", _usual_freeze(target, options))
+    )
 
 
 def language_schedule(rows: int, model: Description, options: Mapping[str, Any]) -> Schedule:
@@ -75,7 +78,7 @@ def usual_head_rate(target: Description) -> float | None:
 
 
 def _usual_freeze(target: Description, options: FinetuneOptions) -> float:
-    """An encoder's lower layers have little to learn from labels, and soon. Random or shared ones need the whole run."""
+    """An encoder's lower layers have little to learn from labels, and soon. Random or shared ones need longer."""
     backbone = target.spec.backbone
     if not isinstance(backbone, TransformerSpec) or backbone.causal or backbone.decoder or backbone.stack.blocks:
         return 0.0

@@ -7,6 +7,7 @@ from polyseme.checkpoint.description import Description
 from polyseme.data import fingerprints
 from polyseme.data.examples import Examples
 from polyseme.errors import OptionError
+from polyseme.networks.probing import can_average
 from polyseme.options import FinetuneOptions
 from polyseme.options.checking import flag
 from polyseme.tasks.registry import TASKS
@@ -18,6 +19,7 @@ from polyseme.workflows.tagger import with_tagger
 _WITH_HEADS = ("classify", "multilabel", "regress", "tag", "answer", "choose")
 _TASKS_OF = {
     "crf": ("tag",),
+    "probe": ("classify",),
     "both_orders": ("classify", "multilabel", "regress"),
     **dict.fromkeys(["features", "lstm", "join", "lm_weight", "frame_tokens", "text_to_text"], _WITH_HEADS),
 }
@@ -59,6 +61,8 @@ def _require_fit(start: Description, training: Examples, options: FinetuneOption
         raise OptionError(
             "--features freezes the model, so it cannot learn new tokens or its own loss. Leave them out."
         )
+    if options.get("probe") and ("features" in options or not can_average(backbone)):
+        raise OptionError("--probe is for an encoder like BERT, and does not go with --features. Leave it out.")
     if options.get("lstm") and "features" not in options:
         raise OptionError("--lstm reads frozen features. Pass --features too, such as --features mix.")
     if "join" in options and not options.get("lstm"):

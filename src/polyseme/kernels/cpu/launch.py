@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,10 +52,19 @@ def borrowing(function: Function) -> Function:
     return _helper(forceinline=True, _nrt=False)(function)  # type: ignore[no-any-return]
 
 
+class _QuickCache(FunctionCache):
+    """numba's own first gets ready to compile, for a quarter of a second. Stored code needs only the runtime."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():  # type: ignore[attr-defined]
+            return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+
+
 def _cached(function: Callable[..., None], parallel: bool = False) -> Any:
     dispatcher = numba.njit(parallel=parallel, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written, so every process compiles for itself
-        dispatcher.enable_caching()
+        dispatcher._cache = _QuickCache(function)
     return dispatcher
 
 

@@ -165,7 +165,7 @@ def _pretraining(folder: str) -> dict[str, float]:
 
 def _baseline(material: Material) -> Result:
     assert material.train and material.tested
-    import_module("sklearn.linear_model")  # or the clock would mostly time that
+    import_module("polyseme.tasks.logistic")  # or the clock would mostly time that
     training, tested, began = material.train.examples, material.tested.examples, time.perf_counter()
     results = baseline_results(training, tested.texts)
     seconds, assessment = time.perf_counter() - began, assess(tested, results, training.label_names())

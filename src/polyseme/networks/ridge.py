@@ -26,18 +26,19 @@ class Ridge:
         self._leverages = 1 / len(centred) + self._shrinks @ self._left.square().T  # (penalties, rows)
 
     def predict(self, targets: Tensor, features: Tensor) -> Tensor:
-        """Fits (rows, outputs) `targets` under the penalty that errs least on rows left out, and applies that."""
-        mean = targets.mean(0)
-        centred = targets - mean
+        return (features - self._mean) @ self.weights(targets) + targets.mean(0)
+
+    def weights(self, targets: Tensor) -> Tensor:
+        """(features, outputs), for (rows, outputs) `targets`, under the penalty that errs least on rows left out."""
+        centred = targets - targets.mean(0)
         along = self._left.T @ centred
         errors = [
             ((centred - self._left @ (shrink[:, None] * along)) / (1 - leverage[:, None])).square().sum()
             for shrink, leverage in zip(self._shrinks, self._leverages, strict=True)
         ]
         shrink = self._shrinks[torch.stack(errors).argmin()]
-        weights = self._right @ ((shrink / self._squares.sqrt())[:, None] * along)
-        predicted: Tensor = (features - self._mean) @ weights + mean
-        return predicted
+        weights: Tensor = self._right @ ((shrink / self._squares.sqrt())[:, None] * along)
+        return weights
 
 
 def standardised(features: Tensor) -> Tensor:

@@ -3,7 +3,7 @@ import torch
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
-from polyseme.analysis.ridge import PENALTIES, Ridge, standardised
+from polyseme.networks.ridge import PENALTIES, Ridge, standardised
 from tests.support import assert_close
 
 
