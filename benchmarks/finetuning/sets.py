@@ -25,4 +25,3 @@ SETS = {
     "wnut17": Set("tag", sets.wnut17, BY_TASK["tag"][0], (5e-5, 1e-4, 2e-4)),
     "nsmc": Set("classify", sets.nsmc, MULTILINGUAL, (5e-5, 1e-4, 2e-4)),
 }
-PEER = {"size": 32, "warm_up": 0.1}
