@@ -39,8 +39,9 @@ def our_score(name, folder):
 
 def their_score(name, rate):
     chosen = SETS[name]
+    rows = chosen.read("train")
     with TemporaryDirectory() as folder:
-        predict = peer.train(chosen.task, chosen.checkpoint, chosen.read("train"), folder, rate, grouped=True, **SETTINGS)
+        predict = peer.train(chosen.task, chosen.checkpoint, rows, folder, rate, grouped=True, **SETTINGS)
     return chosen.score(predict(chosen.read("test")))
 
 

@@ -106,7 +106,9 @@ class Writer:
 
     def limit_notes(self, endings: Counter[Ending]) -> list[str]:
         notes, total = [], endings.total()
-        if cut := endings["length"]:
+        options = self._call.options
+        is_fixed = options.get("min_new_tokens", -1) == options.get("max_new_tokens")  # then it is no surprise
+        if (cut := endings["length"]) and not is_fixed:
             notes.append(f"The length limit ended {_share(cut, total, 'output')}. Raise it with --max-new-tokens.")
         if cut := endings["context"]:
             notes.append(f"The context of {self._context:,} tokens filled up and ended {_share(cut, total, 'output')}.")

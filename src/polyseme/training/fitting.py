@@ -60,8 +60,7 @@ class Fitting:
 
     def resume(self, course: Course) -> None:
         self.course, self.trainer.step = course, course.step
-        if course.best_step:
-            self._keep_best()  # makes room for the stored ones
+        self._keep_best()  # makes room for the stored ones
         self.snapshots.read_into(self._tensors())
         say(f"Resuming at step {course.step:,} of {self.trainer.schedule.steps:,}.")
 
@@ -118,6 +117,7 @@ class Fitting:
     def _validate(self) -> None:
         course = self.course
         (merit, scores), course.seconds = self.ranks.agreed((self.check(), course.seconds))
+        self.trainer.kernels.forget()  # a check packs every weight, and the next step outdates them
         if scores:
             pace = {"tokens": course.tokens, "seconds": round(course.seconds, 3)} if self.paced else {}
             course.checks.append({"step": course.step, **scores, **pace})
@@ -128,8 +128,11 @@ class Fitting:
             self.watch(course)
 
     def _keep_best(self) -> None:
-        for name, weight in self.trainer.weights.items():
-            self.best[name] = weight.detach().to("cpu", copy=True)
+        """Only the weights that later steps will change, so after the last step none."""
+        self.best.clear()
+        for name, weight in self.trainer.optimizer.weights.items() if self.course.best_step else ():
+            if self.course.best_step < weight.turn.stop:
+                self.best[name] = weight.values.detach().to("cpu", copy=True)
 
     def _tensors(self) -> dict[str, Tensor]:
         return self.trainer.state() | {f"best/{name}": weight for name, weight in self.best.items()}

@@ -36,6 +36,7 @@ class Trainer:
         # The CPU's own kernels keep copies of whole weights, and pin memory that FSDP must be able to free.
         self.kernels = RecastingKernels(kernels.device, kernels.dtype) if ranks.shard else kernels
         self._undo = ExitStack()
+        kernels.forget()  # what was packed for inference would only take room
         if scale.get("recompute"):
             self._undo.enter_context(recomputing(objective))
         self._passes = _passes_for(ranks)(objective, ranks, kernels.device)

@@ -14,6 +14,7 @@ from polyseme.training.schedule import Schedule
 from polyseme.training.trainer import Trainer
 
 _TASK_RATES = {"tag": 2.0}  # each row has many targets, so its gradient is less noisy
+_MANY_ROWS = {"tag": 2000}  # for the same reason, fewer of them do for two epochs
 _CHEAP_EPOCHS = 5  # times the usual, for frozen features and for models older than the Transformer
 _FREEZE, _FREEZING_TASKS = 0.75, ("classify", "multilabel", "regress", "tag")
 _THAWED_BY = 0.6  # of the steps, at the latest
@@ -33,7 +34,7 @@ def usual_schedule(rows: int, target: Description, options: FinetuneOptions) -> 
     if "epochs" in options:
         steps = math.ceil(options["epochs"] * rows / batch_size)
     else:
-        epochs = 1 if rows >= 50_000 else 2 if rows >= 5000 else 3
+        epochs = 1 if rows >= 50_000 else 2 if rows >= _MANY_ROWS.get(str(target.task), 5000) else 3
         epochs *= 1 if _is_whole_transformer(target) else _CHEAP_EPOCHS
         floor = max(
             LEAST_STEPS,

@@ -17,7 +17,7 @@ def _softmax(scores: Array, keys: int) -> None:
         largest = max(largest, scores[key])
     store(scores, keys, -np.inf)  # fills the last vector
     for key in range(0, keys, LANES):
-        weights = numerator(load(scores, key), splat(largest))
+        weights = numerator(load(scores, key) - largest)
         store(scores, key, weights)
         sums += weights
     inverse = 1 / total(sums)

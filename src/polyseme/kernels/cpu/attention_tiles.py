@@ -10,8 +10,19 @@ import numpy as np
 
 from polyseme.kernels.cpu.blocks import multiply
 from polyseme.kernels.cpu.elementwise import exp, kept
-from polyseme.kernels.cpu.launch import FALSE, TRUE, Array, Kernel, Lanes, borrowing, compiled, on_cache_lines
-from polyseme.kernels.cpu.vectors import LANES, larger, load, prefetch, splat, store, transpose, where
+from polyseme.kernels.cpu.launch import FALSE, TRUE, Array, Kernel, Lanes, borrowing, compiled, on_cache_lines, whole
+from polyseme.kernels.cpu.vectors import (
+    LANES,
+    larger,
+    load,
+    load_words,
+    prefetch,
+    splat,
+    store,
+    store_words,
+    transpose,
+    where,
+)
 
 _KEYS_AT_ONCE = 64  # their rows stay in the first cache while each query passes over them
 _FEWEST_TILES_TO_SPLIT = 16  # a head with fewer goes whole to one thread
@@ -36,30 +47,31 @@ class Plan(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """One thread's. Spare lanes repeat the last query, and nothing reads them."""
+    """One thread's. The first four are in the inputs' precision. Spare lanes repeat the last query."""
 
     k: Array  # (the sequence's keys, head width)
     v: Array
-    q: Array  # (LANES, head width), times the scale
-    turned: Array  # (head width, LANES)
+    q: Array  # (LANES, head width)
+    turned: Array  # (head width in words, LANES words)
+    mixed: Array  # (LANES, head width)
     weights: Array  # (the tile's keys, LANES)
     seen: Array  # the position of each of the tile's keys
 
 
 @borrowing
-def _gather(block: Array, source: Array, first_row: int, rows: int, first_column: int, factor: float) -> None:
+def _gather(block: Array, source: Array, first_row: int, rows: int, first_column: int) -> None:
     for row in range(rows):
         for column in range(0, block.shape[1], LANES):
             prefetch(source, (first_row + row, first_column + column + block.shape[1]))  # the next head's
-            store(block, (row, column), load(source, (first_row + row, first_column + column)) * factor)
+            store(block, (row, column), load(source, (first_row + row, first_column + column)))
 
 
 @borrowing
-def _scatter(block: Array, target: Array, first_row: int, rows: int, first_column: int, factor: float) -> None:
+def _scatter(block: Array, target: Array, first_row: int, rows: int, first_column: int) -> None:
     for row in range(rows):
         for column in range(0, block.shape[1], LANES):
             prefetch(target, (first_row + row, first_column + column + block.shape[1]))
-            store(target, (first_row + row, first_column + column), load(block, (row, column)) * factor)
+            store(target, (first_row + row, first_column + column), load(block, (row, column)))
 
 
 @borrowing
@@ -82,14 +94,15 @@ def _gather_keys(scratch: _Scratch, key: Array, value: Array, slots: Array, firs
 @borrowing
 def _dots(output: Array, per_key: Array, per_query: Array, turned: Array, ranges: Array) -> None:
     """`output[the tile's key, query] = per_key[key] . per_query[query]`."""
-    for column in range(0, per_query.shape[1], LANES):
+    done, words = 0, per_query.shape[1] * per_query.itemsize // 4
+    for word in range(0, words, LANES):
         for query in range(LANES):
-            store(turned, (column + query, 0), load(per_query, (min(query, len(per_query) - 1), column)))
-        transpose(turned[column:])
-    done = 0
+            place = min(query, len(per_query) - 1), word * 4 // per_query.itemsize
+            store_words(turned, (word + query, 0), load_words(per_query, place))
+        transpose(turned[word:])
     for each in range(len(ranges)):
         first, count = ranges[each, 0], ranges[each, 1]
-        multiply(output[done : done + count], per_key[first : first + count], turned, FALSE)
+        multiply(output[done : done + count], per_key[first : first + count], turned[:words], FALSE)
         done += count
 
 
@@ -121,9 +134,9 @@ def bias_row(bias: Array, distance: int) -> int:
 
 
 @compiled
-def numerator(score: Lanes, largest: Lanes) -> Lanes:
-    """Softmax's. It is exactly 0 for a masked key, where `exp` alone would level off."""
-    return where(score - largest < -50, 0, exp(score - largest))
+def numerator(behind: Lanes) -> Lanes:
+    """Softmax's, from a score less the largest. It is exactly 0 for a masked key, where `exp` alone would level off."""
+    return where(behind < -50, 0, exp(behind))
 
 
 @borrowing
@@ -133,19 +146,19 @@ def _weigh(
 ) -> int:  # fmt: skip
     """Fills the scratch space with a tile's queries and attention weights. Returns the number of its keys."""
     weights, seen = scratch.weights, scratch.seen
-    row, rows, keys = tile.first_row, tile.height, 0
-    _gather(scratch.q, query, row, rows, head * scratch.q.shape[1], settings.scale)
+    row, rows, keys, unscaled = tile.first_row, tile.height, 0, np.float32(1) / settings.scale  # softmax scales them
+    _gather(scratch.q, query, row, rows, head * scratch.q.shape[1])
     _dots(weights, scratch.k, scratch.q[:rows], scratch.turned, ranges)
     for each in range(len(ranges)):
         for step in range(ranges[each, 1]):
             seen[keys + step] = ranges[each, 0] + step
         keys += ranges[each, 1]
     for key in range(ranges[0, 1] if tile.boost else 0):
-        store(weights, (key, 0), load(weights, (key, 0)) + tile.boost)
+        store(weights, (key, 0), load(weights, (key, 0)) + tile.boost / settings.scale)
     for lane in range(rows if len(bias) else 0):
         position = int(positions[row + lane])
         for key in range(keys):
-            weights[key, lane] += bias[bias_row(bias, seen[key] - position), head]
+            weights[key, lane] += bias[bias_row(bias, seen[key] - position), head] * unscaled
 
     lanes, largest, sums = load(positions, row), splat(-np.inf), splat(0)
     all_from, all_to = int(positions[row + rows - 1]) - settings.before, int(positions[row]) + settings.after
@@ -157,7 +170,7 @@ def _weigh(
             store(weights, (key, 0), score)
         largest = larger(score, largest)
     for key in range(keys):
-        weight = numerator(load(weights, (key, 0)), largest)
+        weight = numerator((load(weights, (key, 0)) - largest) * settings.scale)
         store(weights, (key, 0), weight)
         sums += weight
     inverse = 1 / sums
@@ -175,8 +188,14 @@ def _drop(output: Array, scratch: _Scratch, keys: int, drop_keys: Lanes, head: i
 
 
 @compiled
+def _block(rows: int, columns: int, like: Array) -> Array:
+    """With room to load a vector past its end."""
+    return on_cache_lines(rows * columns + LANES, like)[: rows * columns].reshape(rows, columns)
+
+
+@compiled
 def _floats(rows: int, columns: int) -> Array:
-    return on_cache_lines(rows * columns, np.empty(0, np.float32)).reshape(rows, columns)
+    return _block(whole(rows), whole(columns), np.empty(0, np.float32))
 
 
 @borrowing
@@ -187,9 +206,10 @@ def _clear(block: Array) -> None:
 
 
 @compiled
-def _scratch(longest: int, head_width: int) -> _Scratch:
-    k, v, turned = _floats(longest, head_width), _floats(longest, head_width), _floats(head_width, LANES)
-    return _Scratch(k, v, _floats(LANES, head_width), turned, _floats(longest, LANES), np.empty(longest, np.int64))
+def _scratch(longest: int, head_width: int, like: Array) -> _Scratch:
+    k, v, q = _block(longest, head_width, like), _block(longest, head_width, like), _block(LANES, head_width, like)
+    turned, seen = _block(head_width, LANES * 4 // like.itemsize, like), np.empty(longest, np.int64)
+    return _Scratch(k, v, q, turned, _floats(LANES, head_width), _floats(longest, LANES), seen)
 
 
 @borrowing
@@ -214,7 +234,7 @@ def forward(
 ) -> None:  # fmt: skip
     settings = only_settings[0]
     head_width = query.shape[1] // settings.heads
-    scratch = _scratch(settings.longest, head_width)
+    scratch = _scratch(settings.longest, head_width, query)
     for item in range(len(sequences) * settings.heads):
         sequence, head = sequences[item // settings.heads], item % settings.heads
         start, stop = _own_tiles(costs, sequence[0], sequence[1], head, settings.heads, part, parts)
@@ -227,8 +247,8 @@ def forward(
             keys = _weigh(scratch, query, bias, positions, tile, ranges, head, settings)
             if settings.threshold and tile.droppable:
                 _drop(scratch.weights, scratch, keys, load(drop_keys, row), head, settings)
-            _mix(scratch.q[:rows], scratch.weights, scratch.v, ranges)
-            _scatter(scratch.q, output, row, rows, head * head_width, 1.0)
+            _mix(scratch.mixed[:rows], scratch.weights, scratch.v, ranges)
+            _scatter(scratch.mixed, output, row, rows, head * head_width)
 
 
 @Kernel
@@ -242,8 +262,8 @@ def backward(
     key and value gradients in `extras[part]`, and says which sequence and head in `extra_items[part]`."""
     settings = only_settings[0]
     head_width = query.shape[1] // settings.heads
-    scratch = _scratch(settings.longest, head_width)
-    weights, incoming = scratch.weights, _floats(LANES, head_width)
+    scratch = _scratch(settings.longest, head_width, query)
+    weights, incoming = scratch.weights, _block(LANES, head_width, query)
     own_to_k, own_to_v = _floats(settings.longest, head_width), _floats(settings.longest, head_width)
     to_scores, dropped_weights = _floats(settings.longest, LANES), _floats(settings.longest, LANES)
     for item in range(len(sequences) * settings.heads):
@@ -263,22 +283,23 @@ def backward(
             keys, used = _weigh(scratch, query, bias, positions, tile, ranges, head, settings), weights
             if settings.threshold and tile.droppable:
                 _drop(used := dropped_weights, scratch, keys, load(drop_keys, row), head, settings)
-            _gather(incoming, gradient, row, rows, head * head_width, 1.0)
+            _gather(incoming, gradient, row, rows, head * head_width)
             _dots(to_scores, scratch.v, incoming[:rows], scratch.turned, ranges)
             expected = splat(0)
             for each in range(keys):
                 expected += load(used, (each, 0)) * load(to_scores, (each, 0))
             for each in range(keys):
                 direct = load(used, (each, 0)) * load(to_scores, (each, 0))
-                store(to_scores, (each, 0), direct - load(weights, (each, 0)) * expected)
+                store(to_scores, (each, 0), (direct - load(weights, (each, 0)) * expected) * settings.scale)
             for lane in range(rows if len(bias) else 0):
                 position = int(positions[row + lane])
                 for each in range(keys):
-                    to_bias[part, bias_row(bias, scratch.seen[each] - position), head] += to_scores[each, lane]
+                    distance = scratch.seen[each] - position
+                    to_bias[part, bias_row(bias, distance), head] += to_scores[each, lane] / settings.scale
             _spread(to_v, used, incoming[:rows], ranges)
             _spread(to_k, to_scores, scratch.q[:rows], ranges)
-            _mix(scratch.q[:rows], to_scores, scratch.k, ranges)
-            _scatter(scratch.q, to_query, row, rows, head * head_width, settings.scale)
+            _mix(scratch.mixed[:rows], to_scores, scratch.k, ranges)
+            _scatter(scratch.mixed, to_query, row, rows, head * head_width)
         if start == sequence[0]:
-            _scatter(to_k, to_key, sequence[2], sequence[3], head * head_width, 1.0)
-            _scatter(to_v, to_value, sequence[2], sequence[3], head * head_width, 1.0)
+            _scatter(to_k, to_key, sequence[2], sequence[3], head * head_width)
+            _scatter(to_v, to_value, sequence[2], sequence[3], head * head_width)

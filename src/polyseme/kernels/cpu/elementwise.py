@@ -1,6 +1,7 @@
 """Dropout and GELU, each in one pass over memory."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,18 @@ from torch import Tensor
 
 from polyseme.kernels import noise
 from polyseme.kernels.cpu.launch import Array, Kernel, Lanes, applied, borrowing, compiled, most_parts, share
-from polyseme.kernels.cpu.vectors import LANES, absolute, count_from, load, nearest, power_of_two, store, where
+from polyseme.kernels.cpu.vectors import (
+    LANES,
+    absolute,
+    count_from,
+    larger,
+    load,
+    nearest,
+    power_of_two,
+    splat,
+    store,
+    where,
+)
 
 _draw = compiled(noise.draw)
 _NO_KEYS = np.zeros(1, np.uint32)
@@ -95,13 +107,36 @@ def _logistic(x: Lanes) -> tuple[Lanes, Lanes]:
     return where(x < 0, small * large, large), small * large * large * gain * (1 + 3 * square)
 
 
+def _fitted(below: Callable[[float], float]) -> tuple[float, ...]:
+    """P, highest power first, such that `below(x)` is near 1/2 + x P(x * x), and exactly 1 at the reach."""
+    x = _REACH * np.sin(np.linspace(0.01, math.pi / 2, 64))
+    wanted = np.array([*map(below, x[:-1]), 1.0]) - 0.5
+    return tuple(np.polyfit(x * x, wanted / x, 8, w=x * np.where(x < _REACH, 1, 1e4)).tolist())
+
+
+_REACH = 4.2
+_ROUGH_NORMAL = _fitted(lambda x: (1 + math.erf(x / 2**0.5)) / 2)
+_ROUGH_LOGISTIC = _fitted(lambda x: (1 + math.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2)
+
+
 @compiled
-def activate(x: Lanes, activation: int) -> Lanes:
+def _rough_gelu(x: Lanes, powers: tuple[float, ...]) -> Lanes:
+    """To 1e-4, which is far inside bf16's rounding, in half the time."""
+    x = larger(splat(-_REACH), x)
+    near = where(splat(_REACH) < x, _REACH, x)
+    square, series = near * near, splat(powers[0])
+    for power in powers[1:]:
+        series = series * square + power
+    return x * (near * series + 0.5)
+
+
+@compiled
+def activate(x: Lanes, activation: int, is_rough: bool) -> Lanes:
     """By its place in `FUSED`."""
     if activation == 1:
-        return x * _normal(x)[0]
+        return _rough_gelu(x, _ROUGH_NORMAL) if is_rough else x * _normal(x)[0]
     if activation == 2:
-        return x * _logistic(x)[0]
+        return _rough_gelu(x, _ROUGH_LOGISTIC) if is_rough else x * _logistic(x)[0]
     return where(x < 0, 0, x) if activation == 3 else x
 
 

@@ -53,9 +53,20 @@ class Packed(NamedTuple):
         return outputs
 
 
+def _centre(vocabulary: Tensor, bias: Tensor | None) -> tuple[Packed, Tensor]:
+    """In bf16, less its mean row, and that as a column: some channels hardly vary, and meet very large states."""
+    mean, centred = vocabulary[::64].float().mean(0), torch.empty_like(vocabulary, dtype=torch.bfloat16)
+    for rows, place in zip(vocabulary.split(256), centred.split(256), strict=True):  # or fp32 would be held twice
+        place.copy_(rows - mean)
+    return Packed.of(torch.bfloat16, centred, bias), mean[:, None]
+
+
 class _PanelMultiplier(Multiplier):
     def round_rows(self, rows: int) -> int:
         return rows
+
+    def operand(self, weight: Tensor) -> Tensor:
+        return weight  # packing casts it, so no second copy is kept
 
     def linear(self, x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
         return Packed.of(x.dtype, matrix, bias).applied(x, x.dtype)
@@ -68,6 +79,7 @@ class FusedKernels(CpuKernels):
         super().__init__(dtype)
         self.multiplier, self.int8 = _PanelMultiplier(dtype), int8
         self._packed = Derived(partial(Packed.of, torch.int8 if int8 else dtype), replaces=True)
+        self._centred = Derived(_centre, replaces=True)
 
     @property
     def precision(self) -> str:
@@ -76,6 +88,7 @@ class FusedKernels(CpuKernels):
     def forget(self) -> None:
         super().forget()
         self._packed.clear()
+        self._centred.clear()
 
     def multiply(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if not self._packs(x, weight, bias):
@@ -97,7 +110,10 @@ class FusedKernels(CpuKernels):
     def logits(self, x: Tensor, vocabulary: Tensor, bias: Tensor | None) -> Tensor:
         if not self._packs(x, vocabulary, bias):
             return super().logits(x, vocabulary, bias)
-        return self._packed(vocabulary, bias).applied(x, torch.float32)
+        if self.precision != "bf16":
+            return self._packed(vocabulary, bias).applied(x, torch.float32)
+        packed, mean = self._centred(vocabulary, bias)
+        return packed.applied(x, torch.float32).add_(x.float() @ mean)
 
     def multiply_each(
         self, left: Tensor, right: Tensor, base: Tensor | None = None, beta: float = 1.0, alpha: float = 1.0

@@ -47,6 +47,10 @@ class Multiplier:
             return packed
         return functional.linear(x, self.cast(weight), bias)
 
+    def operand(self, weight: Tensor) -> Tensor:
+        """A weight that is being trained, as `linear` takes it."""
+        return self.cast(weight)
+
     def linear(self, x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
         """`x @ matrix.T + bias` in the precision of `x`, for a matrix that changes with every step."""
         return functional.linear(x, matrix, None if bias is None else bias.to(x.dtype))
@@ -57,7 +61,7 @@ class Project(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None, multiplier: Multiplier) -> Tensor:
-        matrix = multiplier.cast(weight)
+        matrix = multiplier.operand(weight)
         context.multiplier = multiplier
         context.save_for_backward(x, matrix)
         return multiplier.linear(x, matrix, bias)

@@ -42,10 +42,10 @@ def product(
 
 @borrowing
 def _finish(sums: Array, bias: Array, activation: int, output: Array, first: int, count: int, column: int) -> None:
-    is_whole = column + PANEL <= output.shape[1]
+    is_whole, is_rough = column + PANEL <= output.shape[1], output.itemsize < 4
     for row in range(count):
         for lane in range(0, PANEL, LANES):
-            x = activate(load(sums, (row, lane)) + (load(bias, lane) if len(bias) else splat(0)), activation)
+            x = activate(load(sums, (row, lane)) + (load(bias, lane) if len(bias) else splat(0)), activation, is_rough)
             if is_whole:
                 store(output, (first + row, column + lane), x)
             else:

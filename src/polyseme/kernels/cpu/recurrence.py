@@ -93,10 +93,10 @@ class _Recur(torch.autograd.Function):
         multiplier, saved = context.multiplier, _groups(context.saved_tensors, _INPUTS)
         inputs, traces, jobs = saved[: len(saved) // 2], saved[len(saved) // 2 :], []
         for gradient, (*_, hidden, projection), (_, _, *slopes) in zip(gradients[::3], inputs, traces, strict=True):
-            packed = panels.pack(multiplier.dtype, multiplier.cast(hidden).T)
+            packed = panels.pack(multiplier.dtype, multiplier.operand(hidden).T)
             matrices = (
                 packed,
-                packed[:0] if projection is None else panels.pack(multiplier.dtype, multiplier.cast(projection).T),
+                packed[:0] if projection is None else panels.pack(multiplier.dtype, multiplier.operand(projection).T),
             )
             jobs.append(Backward(as_array(gradient.contiguous()), *matrices, *map(as_array, slopes)))
             torch.autograd.graph.increment_version(slopes)  # so that torch refuses a second pass
@@ -108,7 +108,7 @@ class _Recur(torch.autograd.Function):
             shown, earlier, by_gates, _, by_projected = trace
             padded = functional.pad(x, (0, 0, 0, len(by_gates) - len(x)))
             found += [
-                multiplier.linear(by_gates, multiplier.cast(matrix).T)[: len(x)] if wants[0] else None,
+                multiplier.linear(by_gates, multiplier.operand(matrix).T)[: len(x)] if wants[0] else None,
                 multiplier.linear(by_gates.T, padded.T) if wants[1] else None,
                 by_gates.sum(0) if wants[2] else None,
                 multiplier.linear(by_gates.T, earlier.T) if wants[3] else None,

@@ -59,12 +59,12 @@ def _multiply(x: Array, rows: Array, panels: Array, sums: Array, top: Any, adds:
     tallest, trailer = (_INT8_HEIGHT, TRAILER) if panels.itemsize == 1 else (_HEIGHT, 0)
     tiles = (len(rows) + tallest - 1) // tallest
     height, taller = divmod(len(rows), tiles)
-    pace = (4 * PANEL + tiles - 1) // tiles  # bytes for each word: the tiles share fetching the next piece
+    pace = (4 * PANEL + tiles - 1) // tiles  # bytes for each word: the tiles share fetching what lies a piece ahead
     for panel in range(len(panels)):
         for word in range(0, panels.shape[1], PIECE + trailer):
             depth, first = min(PIECE, panels.shape[1] - word - trailer), 0
             for tile in range(tiles):
-                place = top + first, panel, word, depth, depth * (4 * PANEL + tile * pace), pace
+                place = top + first, panel, word, depth, 4 * PANEL * PIECE + depth * tile * pace, pace
                 _tile(x, rows, first, height + (tile < taller), panels, sums, place, adds or word > 0)
                 first += height + (tile < taller)
 
@@ -116,7 +116,7 @@ def _emit_tile(code: Code, height: int, *operands: Any) -> None:
             spread = left(row, loop.index)
             for vector, each in enumerate(rights):
                 total = totals[row, vector]
-                emit.store(_ADD_PRODUCT[dtype](code, emit.load(total), spread, each), total)
+                emit.store(ADD_PRODUCT[dtype](code, emit.load(total), spread, each), total)
     for row, vector in cells:
         total, target = emit.load(totals[row, vector]), emit.gep(targets[row], [integer(vector)])
         if dtype == types.int8:
@@ -158,4 +158,4 @@ def _add_quads(code: Code, total: Any, left: Any, right: Any) -> Any:
     return code.shuffle(halves[0], halves[-1], range(LANES))
 
 
-_ADD_PRODUCT = {types.float32: _add_singles, types.int16: _add_pairs, types.int8: _add_quads}
+ADD_PRODUCT = {types.float32: _add_singles, types.int16: _add_pairs, types.int8: _add_quads}
