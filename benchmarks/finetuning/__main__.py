@@ -6,12 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import commands, machine
-from benchmarks.finetuning.peer import SETTINGS
+from benchmarks.finetuning.scores import our_score, their_score
 from benchmarks.finetuning.sets import SETS
 from benchmarks.race import apart
-from benchmarks.tasks import peer
-from benchmarks.tasks.ours import PREDICTED
-from polyseme import load
 
 
 def seconds(name, steps):
@@ -30,19 +27,6 @@ def seconds(name, steps):
         score = apart(our_score, name, out)
     ratios = f"tuned {tuned:.0f} s, {tuned / ours:.2f}x; stock {stock:.0f} s, {stock / ours:.2f}x"
     print(f"{name:8}Polyseme scores {score:.1f} in {ours:.0f} s; {ratios}", flush=True)
-
-
-def our_score(name, folder):
-    chosen = SETS[name]
-    return chosen.score(list(map(PREDICTED[chosen.task], load(folder).predict(chosen.read("test")))))
-
-
-def their_score(name, rate):
-    chosen = SETS[name]
-    rows = chosen.read("train")
-    with TemporaryDirectory() as folder:
-        predict = peer.train(chosen.task, chosen.checkpoint, rows, folder, rate, grouped=True, **SETTINGS)
-    return chosen.score(predict(chosen.read("test")))
 
 
 if __name__ == "__main__":

@@ -17,13 +17,13 @@ def main(task, checkpoint, data, out, kind, rate, sample):
     rows, tuned = list(map(json.loads, Path(data).read_text(encoding="utf-8").splitlines())), kind == "tuned"
     training = Training(task, checkpoint, rows, float(rate), tuned=tuned, grouped=tuned, **SETTINGS)
     batches, count = training.batches, int(sample)
-    training.step(batches[0])  # the first makes the optimiser's state
     # Evenly by length, or a few long batches would decide the estimate.
-    by_length = sorted(batches[1:], key=lambda batch: max(len(str(row)) for row in batch))
+    by_length = sorted(batches, key=lambda batch: max(len(str(row)) for row in batch))
     chosen = [by_length[(2 * at + 1) * len(by_length) // (2 * count)] for at in range(count)]
-    seconds, _ = timed(lambda: list(map(training.step, chosen)))
+    for _ in range(2):  # the first pass also makes a routine for each shape and touches the memory, as a run does once
+        seconds, _ = timed(lambda: list(map(training.step, chosen)))
     training.job.save(out)
-    print(seconds * (len(by_length) / count - 1))
+    print(seconds * (len(by_length) / count - 2))
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def __getattr__(name: str) -> Any:
 
 def _imported(name: str) -> ModuleType:
     """With the collector paused: importing torch makes half a million lasting objects, which it would visit often."""
-    if not gc.isenabled():
+    if not gc.isenabled() or gc.get_freeze_count():  # the program has its own plans for it
         return import_module(name)
     gc.disable()
     try:

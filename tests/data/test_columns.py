@@ -5,8 +5,8 @@ import pytest
 
 from polyseme.data.columns import Columns
 from polyseme.data.examples import read_examples
-from polyseme.data.inputs import read_inputs
 from polyseme.errors import DataError
+from tests.data.reading import read_inputs
 
 CELLS = {
     "id": lambda n: str(1000 + n),

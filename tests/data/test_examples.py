@@ -6,9 +6,9 @@ import pytest
 
 from polyseme.data.columns import Columns
 from polyseme.data.examples import read_examples, require_learnable
-from polyseme.data.inputs import read_inputs
 from polyseme.data.labels import label_key, label_order
 from polyseme.errors import DataError
+from tests.data.reading import read_inputs
 
 
 def labelled(labels):

@@ -1,9 +1,9 @@
 import pytest
 
 from polyseme.data.columns import Columns
-from polyseme.data.inputs import read_inputs
 from polyseme.data.inspection import inspect
 from polyseme.data.reading import read_table
+from tests.data.reading import read_inputs
 
 PAIR = ["sentence1", "sentence2"]
 SETS = [

@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyseme.data import inputs, source
-from polyseme.data.inputs import read_inputs, stream_inputs
+from polyseme.data.inputs import stream_inputs
 from polyseme.data.writing import results_file
 from polyseme.errors import DataError
+from tests.data.reading import read_inputs
 
 TEXTS = [f"the film was good {number}" for number in range(300)]
 

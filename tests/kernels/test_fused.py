@@ -75,6 +75,23 @@ def test_activations(kernels, tolerance, activation):
     assert_close(kernels.activated(x, linear, activation), ACTIVATIONS[activation](exactly(x, linear)), tolerance)
 
 
+@pytest.mark.parametrize("activation", ["gelu", "gelu-tanh"])
+@torch.no_grad()
+def test_gelu_in_bf16_errs_little_more_than_its_rounding(activation):
+    identity, x = nn.Linear(16, 16, bias=False), torch.linspace(-12, 12, 1600)
+    identity.weight.data, x = torch.eye(16), torch.cat([x, torch.tensor([-7e4, 7e4] * 8)]).view(-1, 16).bfloat16()
+    found = FusedKernels(torch.bfloat16).activated(x, identity, activation)
+    torch.testing.assert_close(found.float(), ACTIVATIONS[activation](x.float()), rtol=2**-8, atol=1e-4)
+
+
+@torch.no_grad()
+def test_bf16_logits_survive_a_huge_channel_whose_weights_hardly_vary():
+    """As in GPT-2."""
+    vocabulary, x = torch.randn(2000, 64) / 8, torch.randn(3, 64).bfloat16().float()
+    vocabulary[:, 7], x[:, 7] = vocabulary[:, 7] / 100 - 0.4, 200
+    assert (FusedKernels(torch.bfloat16).logits(x, vocabulary, None) - x @ vocabulary.T).abs().max() < 0.02
+
+
 @every_set
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf])
 @torch.no_grad()

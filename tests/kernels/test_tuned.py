@@ -135,7 +135,7 @@ def test_adam_step_and_the_forms_derived_from_the_weight(kernels, tolerance, sha
 @torch.no_grad()
 def test_logits_are_not_rounded_to_bf16(kernels):
     vocabulary, x = torch.randn(50, 32).bfloat16().float(), torch.randn(3, 32).bfloat16().float()
-    assert_close(kernels.logits(x, vocabulary, torch.full((50,), -100.0)), x @ vocabulary.T - 100, 1e-6)
+    assert_close(kernels.logits(x, vocabulary, torch.full((50,), -1e5)), x @ vocabulary.T - 1e5, 1e-6)
 
 
 def test_dropout_is_even_and_independent():

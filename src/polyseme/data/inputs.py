@@ -32,17 +32,6 @@ class Inputs:
         return list(self.remarks)
 
 
-def read_inputs(
-    data: Data,
-    options: ReadOptions,
-    remembered: Columns | None = None,
-    labels: Sequence[str] = (),
-    task: str | None = None,
-) -> Inputs:
-    """`labels` are the model's. They help to tell a label before a text from the text's first word."""
-    return united(stream_inputs(data, options, remembered, labels, task))
-
-
 def united(parts: Iterable[Inputs]) -> Inputs:
     first, *others = parts
     if not others:
@@ -58,7 +47,10 @@ def stream_inputs(
     labels: Sequence[str] = (),
     task: str | None = None,
 ) -> Iterator[Inputs]:
-    """What `read_inputs` gives, in one or more parts. A row that cannot be read is found before the first of them."""
+    """In one or more parts. A row that cannot be read is found before the first of them.
+
+    `labels` are the model's. They help to tell a label before a text from the text's first word.
+    """
     if task in _READ_ONE_TEXT and _are_texts(data) and (remembered is None or len(remembered.text) == 1):
         require_types(options)
         for part in sliced(whole := read_objects(data)):

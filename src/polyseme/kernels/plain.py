@@ -95,7 +95,7 @@ class Kernels:
             return self.multiply(functional.pad(x, (0, 0, 0, self.round_rows(len(x)) - len(x))), vocabulary, bias)[
                 : len(x)
             ]
-        return functional.linear(x, vocabulary.float(), bias)
+        return functional.linear(x.float(), vocabulary.float(), bias)
 
     def feed_forward(
         self, x: Tensor, up: nn.Linear, down: nn.Linear, activation: Activation, drop: Drop | None,

@@ -37,7 +37,7 @@ def vocabulary_loss(kernels: Kernels, x: Tensor, vocabulary: Tensor, bias: Tenso
     chunks = -(-len(x) // ROWS_AT_ONCE)
     for first, end in pairwise(len(x) * chunk // chunks for chunk in range(chunks + 1)):
         count, rounded = end - first, rounded_rows(kernels, x.detach()[first:end])
-        logits = kernels.multiply(rounded.requires_grad_(learns), vocabulary, bias)
+        logits = (kernels.multiply if learns else kernels.logits)(rounded.requires_grad_(learns), vocabulary, bias)
         slopes = logits.detach()  # a multiply's backward pass does not read its result, so it is overwritten
         loss += judge(slopes[:count], slice(first, end))
         if learns:

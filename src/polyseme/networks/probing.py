@@ -16,12 +16,12 @@ _LOGIT_SPREAD = 1.0  # unsure enough that training still has slopes to follow
 
 
 def can_average(backbone: BackboneSpec) -> bool:
-    """Whether the last layer is its own, sees every token, and reads states that are already normed."""
+    """Whether the last layer is its own, sees every token alike, and reads states that are already normed."""
     if not isinstance(backbone, TransformerSpec) or backbone.decoder:
         return False
     stack, last = backbone.stack, backbone.stack.attentions[-1]
     is_square = last.heads * last.head_width == stack.width
-    return is_square and last.pattern == Band() and not (stack.blocks or stack.final_norm)
+    return is_square and last.pattern == Band() and not (stack.blocks or stack.final_norm or stack.relative)
 
 
 @torch.no_grad()
@@ -43,5 +43,7 @@ def fit_output(output: nn.Linear, features: Tensor, importances: Tensor, classes
     importances = importances / importances.square().mean().sqrt().clamp_min(1e-12)
     weight = (Ridge(features * importances).weights(targets) * importances[:, None]).T
     if (spread := (features @ weight.T).var(0, correction=0).mean().sqrt()) > 0:
-        output.weight.copy_(weight * _LOGIT_SPREAD / spread)
-        output.bias.copy_(-output.weight @ features.mean(0).to(output.weight.device))
+        weight, counts = weight * _LOGIT_SPREAD / spread, targets.sum(0).clamp_min(0.5)
+        halfway = (targets.T @ features / counts[:, None] + features.mean(0)) / 2  # to each class's centre
+        output.weight.copy_(weight)
+        output.bias.copy_((counts / counts.mean()).log() - (weight * halfway).sum(1))

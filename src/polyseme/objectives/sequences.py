@@ -52,8 +52,8 @@ class SequenceObjective(Objective):
     def start_new_head(self, kernels: Kernels) -> None:
         head = self.network.head
         if head and head.can_standardise:
-            sample = np.random.default_rng(0).permutation(len(self.texts.lengths))[:_HEAD_SAMPLE]
-            head.standardise(self._pooled(sample, Run(kernels, Noise(seed=0, step=-1))))  # as the head will see them
+            run = Run(kernels, Noise(seed=0, step=-1))  # with dropout, as the head will see them
+            head.standardise(self._pooled(self._sample(_HEAD_SAMPLE), run))
 
     @torch.no_grad()
     def start_as_probe(self, kernels: Kernels) -> None:
@@ -62,13 +62,15 @@ class SequenceObjective(Objective):
         assert head and isinstance(backbone, Transformer)
         average_in_last_layer(backbone.stack)
         self.start_new_head(kernels)
-        sample = np.random.default_rng(0).permutation(len(self.texts.lengths))[:_PROBE_SAMPLE]
-        pooled = self._pooled(sample, run)
+        pooled = self._pooled(sample := self._sample(_PROBE_SAMPLE), run)
         features = head.entered(pooled, Layout.packed(np.ones_like(sample)), run).cpu()
         classes = self.targets[self.texts.owners[sample] * self.examples // self.texts.texts]  # both orders share one
         # Standardising has made the channels level, and those that varied little are mostly noise.
         importances = pooled.std(0, correction=0).cpu() / features.std(0, correction=0).clamp_min(1e-6)
         fit_output(head.output, features, importances, torch.from_numpy(classes))
+
+    def _sample(self, most: int) -> Ints:
+        return np.random.default_rng(0).permutation(len(self.texts.lengths))[:most]
 
     def _pooled(self, sequences: Ints, run: Run) -> Tensor:
         head, budget = self.network.head, run.kernels.inference_tokens

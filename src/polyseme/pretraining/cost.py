@@ -82,11 +82,11 @@ def flops_per_second(objective: Pretraining, kernels: Kernels) -> float:
     width = objective.network.backbone.spec.width
     inner, rows, seconds = min(width, 2048), kernels.training_tokens, []
     x = torch.ones(rows, inner, dtype=kernels.dtype, device=kernels.device)
-    weight = x.new_ones(4 * inner, inner)
+    weight = x.new_ones(4 * inner, inner).requires_grad_()
     with torch.enable_grad():
         for _ in range(5):
             began = time.perf_counter()
-            float(kernels.multiply(x, weight, None)[0, 0])
+            float(kernels.multiply(x, weight, None).detach()[0, 0])
             seconds.append(time.perf_counter() - began)
     return 2 * rows * weight.numel() / min(seconds) / (1 + _HALF_SPEED_WIDTH / width)
 

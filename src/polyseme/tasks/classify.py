@@ -35,7 +35,7 @@ class Classify(SequenceTask):
     def predict(self, texts: Sequence[Text]) -> list[Prediction]:
         return self.results(self.logits(texts), texts)
 
-    def outputs(self, validation: Examples) -> Floats:
+    def raw_results(self, validation: Examples) -> Floats:
         return self.logits(validation.texts)
 
     def decoded(self, outputs: Floats, validation: Examples) -> list[Prediction]:

@@ -67,17 +67,17 @@ class Task(Predictor):
         """The results to score against these rows' targets."""
         return self.predict(examples.texts)
 
-    def outputs(self, validation: Examples) -> Any:
+    def raw_results(self, validation: Examples) -> Any:
         """What `check` and `finish` both need from the network."""
         return self.answer(validation)
 
     def decoded(self, outputs: Any, validation: Examples) -> Any:
-        """What `answer` gives, from `outputs`."""
+        """What `answer` gives, from `raw_results`."""
         return outputs
 
     def check(self, validation: Examples) -> Check:
         """During training, to find the best state."""
-        outputs = self.outputs(validation)
+        outputs = self.raw_results(validation)
         check = self.judged(validation, self.decoded(outputs, validation))
         if self._best is None or check.merit >= self._best.merit:
             self._best = _Checked(check.merit, validation, outputs)
@@ -88,9 +88,9 @@ class Task(Predictor):
         self._is_at_best = self._best is not None and self._best.merit == merit
 
     def final_outputs(self, validation: Examples) -> Any:
-        """`outputs`, without running the network again where a check has them."""
+        """`raw_results`, without running the network again where a check has them."""
         best = self._best if self._is_at_best else None
-        return best.outputs if best and best.validation is validation else self.outputs(validation)
+        return best.outputs if best and best.validation is validation else self.raw_results(validation)
 
     def judged(self, validation: Examples, results: Sequence[Any]) -> Check:
         assessment = assess(validation, results, self.labels)

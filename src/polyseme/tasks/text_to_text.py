@@ -31,7 +31,6 @@ from polyseme.tasks.tag import Tag
 from polyseme.tasks.task import Task
 from polyseme.tasks.text_forms import FORMS, NOTHING, Terms
 from polyseme.tasks.writing_setup import choose_wording, read_back, spelled_mark, writing_description, writing_start
-from polyseme.training.fitting import Check
 
 _WITH_HEADS: dict[str, type[Task]] = {
     "classify": Classify,
@@ -75,12 +74,6 @@ class TextToText(WritingTask):
         written, least = self.writer.write(texts), self.call.options.get("min_score", 0.0)
         scored = zip(texts, written, self.logprobs(texts, written, numbered(len(texts))), strict=True)
         return [self.form.read(self.terms, text, output, math.exp(score), least) for text, output, score in scored]
-
-    def check(self, validation: Examples) -> Check:
-        try:
-            return super().check(validation)
-        finally:
-            self.kernels.forget()  # what decoding derived from the weights cannot serve a backward pass
 
     def finish(self, validation: Examples) -> tuple[Mapping[str, Any], Sequence[Any]]:
         if not self.form.candidates:

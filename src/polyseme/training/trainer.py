@@ -80,14 +80,13 @@ class Trainer:
         own, step = torch.stack([own_loss, own_squares]), Step(self.step + 1, self.schedule.rate(self.step), 1.0)
         on_device = isinstance(self.kernels, CudaKernels) and self.optimizer.has_device_scale and self.ranks.count == 1
         if on_device:
-            self.optimizer.apply(gradients, step._replace(device_scale=self._device_scale(own)))
+            self.optimizer.apply(gradients, step._replace(device_scale=self._clipping(own)))
         loss, squares, tokens = self.ranks.sum([*own.tolist(), own_tokens])  # the step's one wait for the device
         self.tokens = round(tokens)
         if not math.isfinite(loss + squares):
             return math.nan
         if not on_device:
-            largest = self.schedule.largest_norm
-            clipping = largest / max(math.sqrt(squares), largest) if largest else 1.0
+            clipping = self._clipping(torch.tensor([loss, squares], dtype=torch.float64)).item()
             self.optimizer.apply(gradients, step._replace(gradient_scale=clipping))
         self.step += 1
         return loss
@@ -100,7 +99,8 @@ class Trainer:
         """The live tensors that a resumed run needs, beside `step`."""
         return {f"weights/{name}": weight for name, weight in self.weights.items()} | self.optimizer.state()
 
-    def _device_scale(self, loss_and_squares: Tensor) -> Tensor:
+    def _clipping(self, loss_and_squares: Tensor) -> Tensor:
+        """The factor on the gradients. NaN skips the step."""
         largest, norm = self.schedule.largest_norm, loss_and_squares[1].sqrt()
         clipping = largest / norm.clamp_min(largest) if largest else torch.ones_like(norm)
         return clipping.where(loss_and_squares.isfinite().all(), math.nan)

@@ -34,7 +34,7 @@ def usual_schedule(rows: int, target: Description, options: FinetuneOptions) -> 
     if "epochs" in options:
         steps = math.ceil(options["epochs"] * rows / batch_size)
     else:
-        epochs = 1 if rows >= 50_000 else 2 if rows >= _MANY_ROWS.get(str(target.task), 5000) else 3
+        epochs = 1 if rows >= 50_000 else 2 if rows >= _MANY_ROWS.get(str(target.task), 4000) else 3
         epochs *= 1 if _is_whole_transformer(target) else _CHEAP_EPOCHS
         floor = max(
             LEAST_STEPS,
@@ -118,5 +118,5 @@ def affordable_steps(trainer: Trainer, checked_rows: int, deadline: float) -> in
     usual, seconds = trainer.schedule, step_seconds(trainer, (deadline - time.monotonic()) / 50, _TIMED_STEPS)
     saving = _SAVING_SECONDS_PER_WEIGHT * sum(weight.numel() for weight in trainer.objective.parameters())
     # In steps. A check has no backward pass, but each rank makes the whole of it.
-    checks = usual.checks * checked_rows / usual.batch_size / 3 * trainer.ranks.count
+    checks = usual.checks * checked_rows / usual.batch_size / (3 - usual.freeze) * trainer.ranks.count
     return trainer.ranks.agreed(max(1, math.floor(_MARGIN * (deadline - time.monotonic() - saving) / seconds - checks)))

@@ -23,6 +23,7 @@ _TASKS_OF = {
     "both_orders": ("classify", "multilabel", "regress"),
     **dict.fromkeys(["features", "lstm", "join", "lm_weight", "frame_tokens", "text_to_text"], _WITH_HEADS),
 }
+_RIVALS = [("probe", "features"), ("probe", "from_scratch"), ("probe", "transfer_layers"), ("freeze", "unfreeze")]
 
 
 def shaped(start: Description, training: Examples, options: FinetuneOptions) -> Description:
@@ -61,8 +62,11 @@ def _require_fit(start: Description, training: Examples, options: FinetuneOption
         raise OptionError(
             "--features freezes the model, so it cannot learn new tokens or its own loss. Leave them out."
         )
-    if options.get("probe") and ("features" in options or not can_average(backbone)):
-        raise OptionError("--probe is for an encoder like BERT, and does not go with --features. Leave it out.")
+    if options.get("probe") and not can_average(backbone):
+        raise OptionError(f"--probe is for an encoder like BERT, and {start.name} is not one. Leave it out.")
+    for first, second in _RIVALS:
+        if options.get(first) and options.get(second, False) is not False:
+            raise OptionError(f"{flag(first)} does not go with {flag(second)}. Choose one.")
     if options.get("lstm") and "features" not in options:
         raise OptionError("--lstm reads frozen features. Pass --features too, such as --features mix.")
     if "join" in options and not options.get("lstm"):

@@ -9,9 +9,8 @@ from numba.extending import intrinsic
 
 from polyseme.kernels.cpu.launch import Array, borrowing
 from polyseme.kernels.cpu.tiles import ADD_PRODUCT
-from polyseme.kernels.cpu.vectors import FEATURES, LANES, Code
+from polyseme.kernels.cpu.vectors import FEATURES, FLOATS, LANES, Code
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _HAS_ROOM = "avx512f" in FEATURES  # in its registers, for sixteen vectors of sums
 _TALL, _SHORT = 8 if _HAS_ROOM else 6, 4
 
@@ -52,12 +51,12 @@ def _emit_panel(code: Code, height: int, vectors: int, *operands: Any) -> None:
     last = emit.sub(code.shape(output)[0], integer(1))
     rows = [code.call("smin.i64", integer, emit.add(top, integer(row)), last) for row in range(height)]
     columns = [emit.add(first, integer(vector * LANES)) for vector in range(vectors)]
-    targets = [code.pointer(output, [row, column], _FLOATS) for row in rows for column in columns]
-    totals = [cgutils.alloca_once(emit, _FLOATS) for _ in targets]
+    targets = [code.pointer(output, [row, column], FLOATS) for row in rows for column in columns]
+    totals = [cgutils.alloca_once(emit, FLOATS) for _ in targets]
     for total, target in zip(totals, targets, strict=True):
-        emit.store(emit.select(add, emit.load(target, align=4), _FLOATS(0)), total)
+        emit.store(emit.select(add, emit.load(target, align=4), FLOATS(0)), total)
     with cgutils.for_range(emit, code.shape(right)[0]) as loop:
-        places = (code.pointer(right, [loop.index, emit.mul(column, in_word)], _FLOATS) for column in columns)
+        places = (code.pointer(right, [loop.index, emit.mul(column, in_word)], FLOATS) for column in columns)
         rights = [code.widened(place, right[1].dtype if dtype == types.float32 else types.uint32) for place in places]
         for place, row in enumerate(rows):
             spread = code.spread(emit.load(code.pointer(left, [row, emit.mul(loop.index, in_word)], ir.IntType(32))))

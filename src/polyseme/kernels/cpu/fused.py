@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from polyseme.kernels.cpu import panels, quantising
 from polyseme.kernels.cpu.elementwise import FUSED
-from polyseme.kernels.cpu.launch import Array
+from polyseme.kernels.cpu.launch import NO_VECTOR, Array
 from polyseme.kernels.cpu.multiply import Multiplier
 from polyseme.kernels.cpu.product import product
 from polyseme.kernels.cpu.tiles import PANEL
@@ -18,8 +18,6 @@ from polyseme.kernels.cpu.tuned import CpuKernels
 from polyseme.kernels.cpu.vectors import LANES
 from polyseme.kernels.derived import Derived
 from polyseme.spec import Activation
-
-_NO_BIAS: Array = np.zeros(0, np.float32)
 
 
 class Packed(NamedTuple):
@@ -34,7 +32,7 @@ class Packed(NamedTuple):
     @classmethod
     def of(cls, precision: torch.dtype, *weights_and_biases: Tensor | None) -> "Packed":
         weights, biases = [each for each in weights_and_biases[::2] if each is not None], weights_and_biases[1::2]
-        outputs, joined = len(weights[0]), _NO_BIAS
+        outputs, joined = len(weights[0]), NO_VECTOR
         if any(bias is not None for bias in biases):
             joined = np.zeros((len(biases), -(-outputs // PANEL) * PANEL), np.float32)
             for layer, bias in enumerate(biases):

@@ -25,6 +25,8 @@ Lanes = Any  # a compiled vector: see vectors.py
 # numba compiles a helper anew for each of Python's own constants, but not for NumPy's.
 TRUE, FALSE, whole = cast(bool, np.True_), cast(bool, np.False_), cast(type[int], np.int64)
 
+NO_VECTOR: Array = np.zeros(0, np.float32)  # for a bias that is not there: a None would be compiled for anew
+
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _helper = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 _calling_thread = threading.local()  # numba's thread count is a setting of each

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from polyseme.kernels.cpu.elementwise import add_to, dropped, mask_of, partial_sums
-from polyseme.kernels.cpu.launch import Array, Kernel, applied, share
+from polyseme.kernels.cpu.launch import NO_VECTOR, Array, Kernel, applied, share
 from polyseme.kernels.cpu.vectors import LANES, load, splat, store, total
 from polyseme.kernels.noise import Drop
 from polyseme.kernels.plain import Norm
 
-_NO_VECTOR = np.zeros(0, np.float32)
 _NO_ROWS = {torch.float32: np.zeros((0, 0), np.float32), torch.bfloat16: np.zeros((0, 0), np.int16)}
 
 
@@ -80,8 +79,8 @@ def _normed(
     drop: Drop | None, kept: tuple[Tensor, Tensor] | None = None,
 ) -> Tensor:  # fmt: skip
     output, nothing = torch.empty_like(stream), _NO_ROWS[stream.dtype]
-    added, shift = nothing if branch is None else branch.contiguous(), _NO_VECTOR if bias is None else bias
-    _forward(stream, added, weight, shift, eps, centres, output, *(kept or (nothing, _NO_VECTOR)), *mask_of(drop))
+    added, shift = nothing if branch is None else branch.contiguous(), NO_VECTOR if bias is None else bias
+    _forward(stream, added, weight, shift, eps, centres, output, *(kept or (nothing, NO_VECTOR)), *mask_of(drop))
     return output
 
 

@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from polyseme.kernels.cpu.launch import Array, Kernel, compiled, share
+from polyseme.kernels.cpu.launch import NO_VECTOR, Array, Kernel, compiled, share
 from polyseme.kernels.cpu.vectors import LANES, load, prefetch, splat, store, total
 
 _FEWEST_FOR_LANES = {4: 7, 2: 4}  # rows of x, by the bytes of a weight: dots widen a narrow one again for each row
 _TALLEST = 64  # rows of x at once, so that they stay in cache
-_NO_BIAS = np.zeros(0, np.float32)
 
 
 @compiled
@@ -80,5 +79,5 @@ def multiply(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ matrix.T + bias` in fp32. The matrix is contiguous, and may be bf16 or fp16."""
     output = np.empty((x.shape[0], matrix.shape[0]), np.float32)
     kernel = _by_dots if len(output) < _FEWEST_FOR_LANES[matrix.itemsize] else _by_lanes
-    kernel(matrix, x.contiguous(), _NO_BIAS if bias is None else bias, output)
+    kernel(matrix, x.contiguous(), NO_VECTOR if bias is None else bias, output)
     return torch.from_numpy(output)

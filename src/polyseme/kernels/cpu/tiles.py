@@ -16,7 +16,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from polyseme.kernels.cpu.launch import Array, borrowing, called, compiled, on_cache_lines, whole
-from polyseme.kernels.cpu.vectors import BFLOAT, FEATURES, LANES, Code
+from polyseme.kernels.cpu.vectors import BFLOAT, FEATURES, FLOATS, LANES, WORDS, Code
 
 _VECTORS = 4 if "avx512f" in FEATURES else 1
 PANEL = _VECTORS * LANES
@@ -27,7 +27,6 @@ OFFSET = 128 * _HAS_VNNI  # on the rows' int8 numbers, since that instruction ta
 _HEIGHT = 6  # a tile's sums fill three quarters of the registers
 _INT8_HEIGHT = _HEIGHT if _HAS_VNNI else 4
 _WORD = ir.IntType(32)
-_FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
 
 
 @called
@@ -86,12 +85,12 @@ def _emit_tile(code: Code, height: int, *operands: Any) -> None:
     x, rows, (first, _), _, panels, sums, (place, _), (adds, _) = operands
     emit, integer, dtype = code.ir, first.type, x[1].dtype
     top, panel, word, depth, ahead, pace = cgutils.unpack_tuple(emit, place)
-    weights = code.pointer(panels, [panel, word, integer(0)], _WORDS)
+    weights = code.pointer(panels, [panel, word, integer(0)], WORDS)
     sources, targets = [], []
     for row in map(integer, range(height)):
         source = emit.load(code.pointer(rows, [emit.add(first, row)], integer))
         sources.append(emit.gep(code.pointer(x, [source, integer(0)], _WORD), [word]))
-        targets.append(code.pointer(sums, [emit.add(top, row), emit.mul(panel, integer(PANEL))], _FLOATS))
+        targets.append(code.pointer(sums, [emit.add(top, row), emit.mul(panel, integer(PANEL))], FLOATS))
 
     def left(row: int, index: Any) -> Any:
         return code.spread(emit.load(emit.gep(sources[row], [index]), align=2))
@@ -100,12 +99,12 @@ def _emit_tile(code: Code, height: int, *operands: Any) -> None:
         return emit.load(emit.gep(weights, [emit.add(emit.mul(index, integer(_VECTORS)), integer(vector))]), align=4)
 
     cells = list(product(range(height), range(_VECTORS)))
-    totals = {cell: cgutils.alloca_once(emit, _WORDS if dtype == types.int8 else _FLOATS) for cell in cells}
+    totals = {cell: cgutils.alloca_once(emit, WORDS if dtype == types.int8 else FLOATS) for cell in cells}
     for row, vector in cells:
-        start = _FLOATS(0)
+        start = FLOATS(0)
         if dtype == types.int8:  # takes back what the offset adds
-            added = emit.bitcast(right(vector, emit.add(depth, integer(1))), _FLOATS)
-            start = emit.mul(emit.fptosi(added, _WORDS), _WORDS(-OFFSET))
+            added = emit.bitcast(right(vector, emit.add(depth, integer(1))), FLOATS)
+            start = emit.mul(emit.fptosi(added, WORDS), WORDS(-OFFSET))
         emit.store(start, totals[row, vector])
     with cgutils.for_range(emit, depth) as loop:
         coming = emit.gep(emit.bitcast(weights, cgutils.voidptr_t), [emit.add(ahead, emit.mul(loop.index, pace))])
@@ -120,23 +119,23 @@ def _emit_tile(code: Code, height: int, *operands: Any) -> None:
     for row, vector in cells:
         total, target = emit.load(totals[row, vector]), emit.gep(targets[row], [integer(vector)])
         if dtype == types.int8:
-            scale = emit.fmul(*(emit.bitcast(each, _FLOATS) for each in (left(row, depth), right(vector, depth))))
-            apart = emit.bitcast(left(row, emit.add(depth, integer(1))), _FLOATS)
-            total = code.call("fmuladd.v16f32", _FLOATS, emit.sitofp(total, _FLOATS), scale, apart)
-        emit.store(emit.fadd(emit.select(adds, emit.load(target, align=4), _FLOATS(0)), total), target, align=4)
+            scale = emit.fmul(*(emit.bitcast(each, FLOATS) for each in (left(row, depth), right(vector, depth))))
+            apart = emit.bitcast(left(row, emit.add(depth, integer(1))), FLOATS)
+            total = code.call("fmuladd.v16f32", FLOATS, emit.sitofp(total, FLOATS), scale, apart)
+        emit.store(emit.fadd(emit.select(adds, emit.load(target, align=4), FLOATS(0)), total), target, align=4)
 
 
 def _add_singles(code: Code, total: Any, left: Any, right: Any) -> Any:
-    return code.call("fmuladd.v16f32", _FLOATS, *(code.ir.bitcast(each, _FLOATS) for each in (left, right)), total)
+    return code.call("fmuladd.v16f32", FLOATS, *(code.ir.bitcast(each, FLOATS) for each in (left, right)), total)
 
 
 def _add_pairs(code: Code, total: Any, left: Any, right: Any) -> Any:
     emit = code.ir
     if "avx512bf16" in FEATURES:
         pairs = (emit.bitcast(each, ir.VectorType(BFLOAT, 2 * LANES)) for each in (left, right))
-        return code.call("x86.avx512bf16.dpbf16ps.512", _FLOATS, total, *pairs)
-    total = _add_singles(code, total, *(emit.shl(each, _WORDS(16)) for each in (left, right)))
-    return _add_singles(code, total, *(emit.and_(each, _WORDS(0xFFFF0000)) for each in (left, right)))
+        return code.call("x86.avx512bf16.dpbf16ps.512", FLOATS, total, *pairs)
+    total = _add_singles(code, total, *(emit.shl(each, WORDS(16)) for each in (left, right)))
+    return _add_singles(code, total, *(emit.and_(each, WORDS(0xFFFF0000)) for each in (left, right)))
 
 
 def _add_quads(code: Code, total: Any, left: Any, right: Any) -> Any:

@@ -47,7 +47,7 @@ class CpuKernels(Kernels):
     def logits(self, x: Tensor, vocabulary: Tensor, bias: Tensor | None) -> Tensor:
         if self.dtype == torch.float32 or torch.is_grad_enabled() or x.shape[1] % LANES:
             return super().logits(x, vocabulary, bias)
-        return streaming.multiply(x, self.multiplier.cast(vocabulary), bias)  # bf16 weights, fp32 sums
+        return streaming.multiply(x.float(), self.multiplier.cast(vocabulary), bias)  # bf16 weights, fp32 sums
 
     def activated(self, x: Tensor, linear: nn.Linear, activation: Activation) -> Tensor:
         if activation not in ("gelu", "gelu-tanh") or linear.out_features % LANES:

@@ -16,7 +16,7 @@ from numba.core import cgutils, codegen, types
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
-_FLOATS, _WORDS, _HALVES = (ir.VectorType(lane, LANES) for lane in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
+FLOATS, WORDS, _HALVES = (ir.VectorType(lane, LANES) for lane in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
 _BF16, _FP16 = types.int16, types.uint16  # numba has neither, so such a tensor arrives as its bits
 _NAMED = codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 FEATURES = {each[1:] for each in _NAMED.split(",") if each.startswith("+")}  # of the CPU that kernels are compiled for
@@ -41,10 +41,10 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, _FLOATS if vector.lane == types.float32 else _WORDS)
+        super().__init__(manager, vector, FLOATS if vector.lane == types.float32 else WORDS)
 
 
-FLOATS, WORDS = Vector(types.float32), Vector(types.uint32)
+_OF_FLOATS, _OF_WORDS = Vector(types.float32), Vector(types.uint32)
 
 
 def _instruction(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -70,7 +70,7 @@ class Code:
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.ir = context, builder
 
-    def vector(self, operand: Any, wanted: Vector = FLOATS) -> Any:
+    def vector(self, operand: Any, wanted: Vector = _OF_FLOATS) -> Any:
         value, kind = operand
         if isinstance(kind, Vector):
             return value
@@ -79,7 +79,7 @@ class Code:
     def spread(self, scalar: Any) -> Any:
         empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
         first = self.ir.insert_element(empty, scalar, ir.IntType(32)(0))
-        return self.ir.shuffle_vector(first, empty, _WORDS(0))
+        return self.ir.shuffle_vector(first, empty, WORDS(0))
 
     def address(self, array: Any, index: Any, vector_type: Any) -> Any:
         indices = cgutils.unpack_tuple(self.ir, index[0]) if array[1].ndim > 1 else [index[0]]
@@ -105,26 +105,26 @@ class Code:
 
     def widened(self, pointer: Any, dtype: Any) -> Any:
         """Loads a vector of this type, as floats or as words."""
-        stored = {_BF16: _HALVES, _FP16: ir.VectorType(ir.HalfType(), LANES), types.uint32: _WORDS}.get(dtype, _FLOATS)
+        stored = {_BF16: _HALVES, _FP16: ir.VectorType(ir.HalfType(), LANES), types.uint32: WORDS}.get(dtype, FLOATS)
         value = self.ir.load(self.ir.bitcast(pointer, stored.as_pointer()), align=2)
         if dtype == _BF16:
-            return self.ir.bitcast(self.ir.shl(self.ir.zext(value, _WORDS), _WORDS(16)), _FLOATS)
-        return self.ir.fpext(value, _FLOATS) if dtype == _FP16 else value
+            return self.ir.bitcast(self.ir.shl(self.ir.zext(value, WORDS), WORDS(16)), FLOATS)
+        return self.ir.fpext(value, FLOATS) if dtype == _FP16 else value
 
     def narrowed(self, value: Any, dtype: Any) -> Any:
         """Floats as this type stores them: to nearest, ties to even. An int8 wraps around."""
         emit = self.ir
         if dtype == types.int8:
-            shifted = emit.fadd(value, _FLOATS(1.5 * 2**23))  # leaves the whole number in the lowest bits
-            return emit.trunc(emit.bitcast(shifted, _WORDS), ir.VectorType(ir.IntType(8), LANES))
+            shifted = emit.fadd(value, FLOATS(1.5 * 2**23))  # leaves the whole number in the lowest bits
+            return emit.trunc(emit.bitcast(shifted, WORDS), ir.VectorType(ir.IntType(8), LANES))
         if dtype != _BF16:
             return value
         if "avx512bf16" in FEATURES:
             halves = self.call("x86.avx512bf16.cvtneps2bf16.512", ir.VectorType(BFLOAT, LANES), value)
             return emit.bitcast(halves, _HALVES)
-        bits = emit.bitcast(value, _WORDS)
-        half = emit.add(emit.and_(emit.lshr(bits, _WORDS(16)), _WORDS(1)), _WORDS(0x7FFF))
-        return emit.trunc(emit.lshr(emit.add(bits, half), _WORDS(16)), _HALVES)
+        bits = emit.bitcast(value, WORDS)
+        half = emit.add(emit.and_(emit.lshr(bits, WORDS(16)), WORDS(1)), WORDS(0x7FFF))
+        return emit.trunc(emit.lshr(emit.add(bits, half), WORDS(16)), _HALVES)
 
     def shape(self, array: Any) -> Any:
         return cgutils.unpack_tuple(self.ir, self.context.make_array(array[1])(self.context, self.ir, array[0]).shape)
@@ -138,16 +138,16 @@ class Code:
 
 
 def _floats(*_: Any) -> Vector:
-    return FLOATS
+    return _OF_FLOATS
 
 
 def _widest(*kinds: Any) -> Vector:
-    return WORDS if WORDS in kinds else FLOATS
+    return _OF_WORDS if _OF_WORDS in kinds else _OF_FLOATS
 
 
-@_instruction(lambda array, _: WORDS if array.dtype == types.uint32 else FLOATS)
+@_instruction(lambda array, _: _OF_WORDS if array.dtype == types.uint32 else _OF_FLOATS)
 def load(code: Code, array: Any, index: Any) -> Any:
-    return code.widened(code.address(array, index, _FLOATS), array[1].dtype)
+    return code.widened(code.address(array, index, FLOATS), array[1].dtype)
 
 
 @_instruction(lambda *_: types.none)
@@ -160,10 +160,10 @@ def store(code: Code, array: Any, index: Any, vector: Any) -> Any:
 @_instruction(_floats)
 def load_part(code: Code, matrix: Any, index: Any) -> Any:
     """With zeros for what lies past the matrix's last row or column."""
-    source, room = code.address(matrix, index, _FLOATS), cgutils.alloca_once(code.ir, _FLOATS)
+    source, room = code.address(matrix, index, FLOATS), cgutils.alloca_once(code.ir, FLOATS)
     size, is_whole = code.bytes_left(matrix, index)
     with code.ir.if_then(code.ir.not_(is_whole), likely=False):
-        code.ir.store(_FLOATS(0), room)
+        code.ir.store(FLOATS(0), room)
         cgutils.raw_memcpy(code.ir, room, source, size, 1)
     return code.widened(code.ir.select(is_whole, source, room), matrix[1].dtype)
 
@@ -183,27 +183,27 @@ def store_part(code: Code, matrix: Any, index: Any, vector: Any) -> Any:
 @_instruction(_floats)
 def load_words(code: Code, array: Any, index: Any) -> Any:
     """Four bytes to a lane, whatever they hold."""
-    return code.ir.load(code.address(array, index, _FLOATS), align=1)
+    return code.ir.load(code.address(array, index, FLOATS), align=1)
 
 
 @_instruction(lambda *_: types.none)
 def store_words(code: Code, array: Any, index: Any, vector: Any) -> Any:
-    code.ir.store(vector[0], code.address(array, index, _FLOATS), align=1)
+    code.ir.store(vector[0], code.address(array, index, FLOATS), align=1)
     return code.context.get_dummy_value()
 
 
 @_instruction(_floats)
 def paired(code: Code, first: Any, second: Any) -> Any:
     """Words of two bf16 numbers, one from each."""
-    low, high = (code.ir.zext(code.narrowed(each[0], _BF16), _WORDS) for each in (first, second))
-    return code.ir.bitcast(code.ir.or_(low, code.ir.shl(high, _WORDS(16))), _FLOATS)
+    low, high = (code.ir.zext(code.narrowed(each[0], _BF16), WORDS) for each in (first, second))
+    return code.ir.bitcast(code.ir.or_(low, code.ir.shl(high, WORDS(16))), FLOATS)
 
 
 @_instruction(lambda _: types.none)
 def transpose(code: Code, square: Any) -> Any:
     """A (LANES, LANES) array of words, in place. Four riffles of its two halves do it."""
     whole, half = code.context.get_value_type(types.intp), LANES // 2
-    places = [code.pointer(square, [whole(row), whole(0)], _FLOATS) for row in range(LANES)]
+    places = [code.pointer(square, [whole(row), whole(0)], FLOATS) for row in range(LANES)]
     rows = [code.ir.load(place, align=4) for place in places]
     riffles = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
     for _ in range(4):
@@ -218,9 +218,9 @@ def hadamard(code: Code, vector: Any) -> Any:
     """The Walsh-Hadamard transform of its lanes, unscaled."""
     value = vector[0]
     for bit in (1, 2, 4, 8):
-        signs = _FLOATS([-1.0 if lane & bit else 1.0 for lane in range(LANES)])
+        signs = FLOATS([-1.0 if lane & bit else 1.0 for lane in range(LANES)])
         partners = code.shuffle(value, value, (lane ^ bit for lane in range(LANES)))
-        value = code.call("fmuladd.v16f32", _FLOATS, value, signs, partners)
+        value = code.call("fmuladd.v16f32", FLOATS, value, signs, partners)
     return value
 
 
@@ -236,9 +236,9 @@ def splat(code: Code, scalar: Any) -> Any:
     return code.vector(scalar)
 
 
-@_instruction(lambda _: WORDS)
+@_instruction(lambda _: _OF_WORDS)
 def count_from(code: Code, first: Any) -> Any:
-    return code.ir.add(code.vector(first, WORDS), _WORDS(list(range(LANES))))
+    return code.ir.add(code.vector(first, _OF_WORDS), WORDS(list(range(LANES))))
 
 
 @_instruction(lambda _: types.float32)
@@ -258,23 +258,23 @@ def larger(code: Code, first: Any, second: Any) -> Any:
 
 @_instruction(_floats)
 def sqrt(code: Code, vector: Any) -> Any:
-    return code.call("sqrt.v16f32", _FLOATS, vector[0])
+    return code.call("sqrt.v16f32", FLOATS, vector[0])
 
 
 @_instruction(_floats)
 def absolute(code: Code, vector: Any) -> Any:
-    return code.call("fabs.v16f32", _FLOATS, vector[0])
+    return code.call("fabs.v16f32", FLOATS, vector[0])
 
 
 @_instruction(_floats)
 def nearest(code: Code, vector: Any) -> Any:
-    return code.call("rint.v16f32", _FLOATS, vector[0])
+    return code.call("rint.v16f32", FLOATS, vector[0])
 
 
 @_instruction(_floats)
 def power_of_two(code: Code, whole: Any) -> Any:
-    shifted = code.ir.fadd(whole[0], _FLOATS(2.0**23 + 127))  # leaves the biased exponent in the lowest bits
-    return code.ir.bitcast(code.ir.shl(code.ir.bitcast(shifted, _WORDS), _WORDS(23)), _FLOATS)
+    shifted = code.ir.fadd(whole[0], FLOATS(2.0**23 + 127))  # leaves the biased exponent in the lowest bits
+    return code.ir.bitcast(code.ir.shl(code.ir.bitcast(shifted, WORDS), WORDS(23)), FLOATS)
 
 
 @_instruction(_floats)
@@ -284,18 +284,18 @@ def where(code: Code, condition: Any, then: Any, otherwise: Any) -> Any:
     )
 
 
-@_instruction(lambda *_: WORDS)
+@_instruction(lambda *_: _OF_WORDS)
 def _less(code: Code, left: Any, right: Any) -> Any:
     kind = _widest(left[1], right[1])
-    compare = code.ir.icmp_unsigned if kind == WORDS else code.ir.fcmp_ordered
-    return code.ir.sext(compare("<", code.vector(left, kind), code.vector(right, kind)), _WORDS)
+    compare = code.ir.icmp_unsigned if kind == _OF_WORDS else code.ir.fcmp_ordered
+    return code.ir.sext(compare("<", code.vector(left, kind), code.vector(right, kind)), WORDS)
 
 
 def _arithmetic(on_floats: str, on_words: str) -> Any:
     @_instruction(_widest)
     def apply(code: Code, left: Any, right: Any) -> Any:
         kind = _widest(left[1], right[1])
-        name, flags = (on_words, ()) if kind == WORDS else (on_floats, ("contract",))  # allows fused multiply-adds
+        name, flags = (on_words, ()) if kind == _OF_WORDS else (on_floats, ("contract",))  # allows fused multiply-adds
         return getattr(code.ir, name)(code.vector(left, kind), code.vector(right, kind), flags=flags)
 
     return apply
