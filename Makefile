@@ -1,8 +1,8 @@
 PYTHON ?= python3
-TORCH ?= torch==2.13.0
+TORCH ?= torch==2.16.0
 BIN := .venv/bin
 
-.PHONY: demo test test-checkpoints lint docs benchmark
+.PHONY: gensim demo test test-checkpoints lint docs benchmark
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -13,7 +13,14 @@ BIN := .venv/bin
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	$(BIN)/pip install --quiet --no-deps "fastai>=2.8.12,<2.9"
+	$(if $(shell command -v micromamba),$(MAKE) gensim,@echo "No micromamba, so the tests that need gensim will be skipped.")
 	touch $@
+
+# PyPI has no gensim that builds for this Python.
+gensim: .venv/installed
+	$(BIN)/pip install --quiet smart_open
+	micromamba create --quiet --yes --no-deps --prefix $(CURDIR)/.venv/conda --channel conda-forge "gensim>=4.4[build=py314*]"
+	cp -R .venv/conda/lib/python3.14/site-packages/gensim* .venv/lib/python3.14/site-packages
 
 .venv/installed-peers: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable ".[dev,peers]"

@@ -102,7 +102,7 @@ def test_options_with_no_meaning_are_refused(train, options, message):
 
 def test_torchrun_and_a_missing_gensim_are_refused_before_the_corpus_is_read(train, monkeypatch):
     monkeypatch.setattr(predicting, "find_spec", lambda name: None)
-    with pytest.raises(OptionError, match=r"polyseme\[vectors\]"):
+    with pytest.raises(OptionError, match="conda-forge gensim"):
         train("missing.txt", family="fasttext")
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(OptionError, match="without torchrun"):

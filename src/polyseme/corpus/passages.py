@@ -164,7 +164,7 @@ def _cut_document(tokens: Tokens, row: Ints, room: int) -> Iterator[tuple[int, .
 
 def _bound(blocks: Iterable[tuple[Ints, Ints]], budget: float) -> int:
     """The passages whose hashes lie below it fit in the budget, or are all the same. It always leaves some above."""
-    lowest = tokens = np.empty(0, np.int64)  # distinct hashes: those that fit, and the next
+    lowest, tokens = np.empty(0, np.int64), np.empty(0)  # distinct hashes: those that fit, and the next
     for hashes, lengths in blocks:
         lowest, owners = np.unique(np.concatenate([lowest, hashes]), return_inverse=True)
         tokens = np.bincount(owners, np.concatenate([tokens, lengths]))

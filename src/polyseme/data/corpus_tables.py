@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from polyseme.data import names
 from polyseme.data.columns import asked_labels, asked_text, find_text
@@ -22,10 +22,10 @@ from polyseme.data.table import Skipped, Table, listed
 from polyseme.errors import DataError
 from polyseme.options import ReadOptions
 
-Tables: TypeAlias = Literal["texts", "lessons", "inputs"]
+type Tables = Literal["texts", "lessons", "inputs"]
 """What a row is: one text, an input and its target, or the one or two texts that a classifier reads."""
 
-Document: TypeAlias = tuple[str, ...]
+type Document = tuple[str, ...]
 
 MAY_BE_LINES = Hints(may_be_lines=True)
 _WIKI_FIELDS = {"id", "url", "title", "text"}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from polyseme.data import names
 from polyseme.data.labels import fold
@@ -10,7 +9,7 @@ from polyseme.data.profiles import Profile, profiles
 from polyseme.data.table import Table, listed
 from polyseme.errors import DataError
 
-Key: TypeAlias = str | int
+type Key = str | int
 """A name where the table has a header, else a position from 1."""
 
 

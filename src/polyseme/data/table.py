@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
-from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 
 class Frame(Protocol):
@@ -15,13 +15,10 @@ class Frame(Protocol):
     def shape(self) -> Any: ...
 
 
-Data: TypeAlias = str | PathLike[str] | Iterable[Any] | Frame
+type Data = str | PathLike[str] | Iterable[Any] | Frame
 
 EMPTY_ROW = "empty row"
 PART_ROWS = 4096
-
-_Part = TypeVar("_Part")
-_Other = TypeVar("_Other")
 
 
 class Row(NamedTuple):
@@ -64,25 +61,25 @@ class Table:
         return self.format, len(self.columns)
 
 
-class Parts(Generic[_Part]):
+class Parts[Part]:
     """One or more parts that can be gone through again and again. Only the first is kept."""
 
-    def __init__(self, read: Callable[[], Iterable[_Part]], is_whole: bool | None = None) -> None:
+    def __init__(self, read: Callable[[], Iterable[Part]], is_whole: bool | None = None) -> None:
         """`is_whole` tells whether there is only one, where that is known without reading a second."""
         self._read = read
         self.first, *more = islice(read(), 2 if is_whole is None else 1)
         self.is_whole: bool = not more if is_whole is None else is_whole
 
     @staticmethod
-    def of(whole: _Other) -> "Parts[_Other]":
+    def of[Other](whole: Other) -> "Parts[Other]":
         return Parts(lambda: [whole])
 
-    def __iter__(self) -> Iterator[_Part]:
+    def __iter__(self) -> Iterator[Part]:
         yield self.first
         if not self.is_whole:
             yield from islice(self._read(), 1, None)
 
-    def map(self, change: Callable[[_Part], _Other]) -> "Parts[_Other]":
+    def map[Other](self, change: Callable[[Part], Other]) -> "Parts[Other]":
         return Parts(lambda: map(change, self), self.is_whole)
 
 

@@ -1,14 +1,13 @@
 """Each row's text, in the shape that a task reads."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from polyseme.data.cells import as_strings, running_texts
 from polyseme.data.lookup import Key, cells_of, described, index_of
 from polyseme.data.roles import split_choices
 from polyseme.data.table import Table
 
-Text: TypeAlias = tuple[str, ...]
+type Text = tuple[str, ...]
 """One text, a pair, or a context and its choices."""
 
 

@@ -10,7 +10,7 @@ from itertools import count
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any
 
 from polyseme.data.formulas import guarded
 from polyseme.data.parquet import parquet_file, require_pyarrow
@@ -19,9 +19,9 @@ from polyseme.data.table import Data, Table, distinct_names
 from polyseme.errors import OutputError
 from polyseme.files import as_path, replacing
 
-Cell: TypeAlias = str | float | Sequence[str] | Sequence[Mapping[str, Any]] | None
-Rows: TypeAlias = Iterable[Sequence[Cell]]
-ResultColumns: TypeAlias = Mapping[str, Callable[[Any], Cell]]
+type Cell = str | float | Sequence[str] | Sequence[Mapping[str, Any]] | None
+type Rows = Iterable[Sequence[Cell]]
+type ResultColumns = Mapping[str, Callable[[Any], Cell]]
 """Each column's name, and how its cell follows from a result."""
 
 _NO_TABLE = Table("", "", None, (), False, [], [], [])
@@ -47,7 +47,7 @@ class _Part:
         return distinct_names([*taken, *self.names])
 
 
-_Add: TypeAlias = Callable[[_Part], None]
+type _Add = Callable[[_Part], None]
 
 
 def check_output(path: str | PathLike[str], source: Data | None = None) -> None:

@@ -5,18 +5,16 @@ import mmap
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-Form = TypeVar("Form")
 
 _HELD_TWICE = 1 << 29  # bytes. A small model stays in the page cache, for a quick next start.
 _MADV_PAGEOUT = 21
 
 
-class Derived(Generic[Form]):
+class Derived[Form]:
     """`derive(weight, *others)`, kept until one of them changes. Racing threads derive the same, so there is no lock.
 
     Where the form `replaces` the weights in every use, a large model's own pages are let go: it is in memory once.

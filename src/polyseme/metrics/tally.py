@@ -53,7 +53,7 @@ class Counts(NamedTuple):
         """For one label a row."""
         rows = self.expected.sum()
         spread = np.sqrt((rows**2 - self.expected @ self.expected) * (rows**2 - self.given @ self.given))
-        return ratio(rows * self.right.sum() - self.expected @ self.given, spread)
+        return ratio(float(rows * self.right.sum() - self.expected @ self.given), float(spread))
 
 
 class Tally:

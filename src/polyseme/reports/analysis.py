@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from polyseme.reports import findings
 from polyseme.reports.contextuality import Contextuality, Distilled
@@ -11,8 +11,6 @@ from polyseme.reports.insides import AttentionMaps, Probe, Senses
 from polyseme.reports.layer_charts import LayerChart, layer_chart
 from polyseme.reports.pages import framed, render
 from polyseme.reports.scores import Grid
-
-Found = TypeVar("Found")
 
 TITLES = {
     "baseline": "cosine of random words",
@@ -116,7 +114,7 @@ def score_grid(distilled: Distilled) -> Grid:
     return Grid(["test", "score", "95% interval", "rows"], rows)
 
 
-def _by_subject(by_model: Mapping[str, Mapping[str, Found]]) -> dict[str, dict[str, Found]]:
+def _by_subject[Found](by_model: Mapping[str, Mapping[str, Found]]) -> dict[str, dict[str, Found]]:
     turned: dict[str, dict[str, Found]] = {}
     for model, found in by_model.items():
         for subject, each in found.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from polyseme.checkpoint.description import Description
 from polyseme.data.inputs import Inputs
@@ -30,8 +30,6 @@ from polyseme.tasks.templates.task import Templated
 from polyseme.tasks.templates.template import EXAMPLE
 from polyseme.tasks.text_to_text import TextToText
 from polyseme.tasks.zero_shot import ZeroShot
-
-Kind = TypeVar("Kind", bound=Predictor)
 
 TASKS: dict[TaskName, type[Task]] = {
     "classify": Classify,
@@ -89,7 +87,7 @@ def evaluator(call: Call) -> Task:
     return _made(TASKS[call.task], call)
 
 
-def _made(kind: type[Kind], call: Call) -> Kind:
+def _made[Kind: Predictor](kind: type[Kind], call: Call) -> Kind:
     if "template" not in call.options and (loose := sorted(only(call.options, TemplateOptions))):
         raise OptionError(f"{flag(loose[0])} goes with --template. Pass that too, as in --template {EXAMPLE}.")
     if strays := sorted(call.options.keys() - kind.options.__annotations__.keys()):

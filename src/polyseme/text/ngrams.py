@@ -30,7 +30,7 @@ def buckets_of(words: Sequence[str], spec: NgramsSpec) -> tuple[Ints, Ints]:
     is_mark = (np.diff(owners, prepend=-1) > 0) | (np.diff(owners, append=len(words)) > 0)
     found, finders = [owners[:0]], [owners[:0]]
     owners_and_end = np.append(owners, -1)
-    for length in range(1, min(spec.longest, sizes.max(initial=0)) + 1):
+    for length in range(1, min(spec.longest, int(sizes.max(initial=0))) + 1):
         fits = owners_and_end[firsts + length - 1] == owners[firsts]
         firsts, hashes = firsts[fits], hashes[fits]
         at, end = borders[firsts + length - 1], borders[firsts + length]

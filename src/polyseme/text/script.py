@@ -4,9 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
 
 LATIN = "LATIN"
 SAMPLE_TEXTS = 1000
@@ -26,7 +23,7 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def spread(items: Sequence[_Item], most: int) -> list[_Item]:
+def spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     """Evenly over the data, which may be sorted by language."""
     count = min(len(items), most)
     return [items[index * len(items) // count] for index in range(count)]

@@ -22,7 +22,7 @@ class Stretch(NamedTuple):
     owned: range  # those for which this window speaks
 
 
-def share_room(sides: Ints, room: Ints) -> Ints:
+def share_room(sides: Ints, room: Ints | int) -> Ints:
     """How many tokens each of two sides may keep: the shorter up to half of the room, and the longer the rest."""
     shorter = np.minimum(sides.min(axis=-1), room // 2)
     first = np.where(sides[..., 0] <= sides[..., 1], shorter, room - shorter)
@@ -47,7 +47,7 @@ def windowed(whole: Encoded, runs: Ints, limit: int) -> Encoded:
 def _cover(runs: Ints, limit: int) -> list[tuple[Ints, Ints]]:
     """For each window over one text, the places that it holds, and the same with -1 where it does not own them."""
     rooms = runs.copy()
-    rooms[SIDES] = share_room(runs[SIDES], limit - runs[SPECIALS].sum())
+    rooms[SIDES] = share_room(runs[SIDES], limit - int(runs[SPECIALS].sum()))
     by_run = [_slide(*run) for run in zip(offsets(runs).tolist(), runs.tolist(), rooms.tolist(), strict=True)]
     count = max(map(len, by_run))
     *leading, closing = (_spread(stretches, count) for stretches in by_run)

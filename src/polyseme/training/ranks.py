@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -15,8 +15,6 @@ from torch import Tensor, distributed
 from polyseme import errors
 from polyseme.kernels.hardware import choose_device, is_launched, share_cores
 from polyseme.reports.terminal import muted, say
-
-Value = TypeVar("Value")
 
 _PATIENCE = timedelta(days=1)  # the others wait while the first rank reads a corpus or writes a model
 _FAILURE = "failure"  # a key in the ranks' store
@@ -42,14 +40,14 @@ class Ranks:
         distributed.all_reduce(sums := torch.tensor(values, dtype=torch.float64), group=self._group)
         return sums.tolist()
 
-    def gathered(self, value: Value) -> list[Value]:
+    def gathered[Value](self, value: Value) -> list[Value]:
         """Every rank's, in their order."""
         values = [value] * self.count
         if self.count > 1:
             distributed.all_gather_object(values, value, self._group)
         return values
 
-    def agreed(self, value: Value) -> Value:
+    def agreed[Value](self, value: Value) -> Value:
         """The first rank's."""
         return self.gathered(value)[0]
 

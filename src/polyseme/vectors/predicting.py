@@ -30,7 +30,7 @@ _FLOPS_PER_SECOND = 5e9  # of a core
 
 def require_gensim(family: str) -> None:
     if not find_spec("gensim"):
-        raise OptionError(f'Training {family} needs an extra. Install it: pip install "polyseme[vectors]"')
+        raise OptionError(f"Training {family} needs gensim. Install it: conda install -c conda-forge gensim")
 
 
 def cost(corpus: WordCorpus, plan: Plan) -> Cost:

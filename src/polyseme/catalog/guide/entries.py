@@ -38,7 +38,7 @@ ENTRIES = {
         "word2vec", "Mikolov et al. 2013", "skip-gram, CBOW",
         "Similar words and analogies, and a classifier that trains in seconds.",
         {"base": Count(900_000_000)}, {}, FIXTURES,
-        note="Training needs `pip install 'polyseme[vectors]'`.",
+        note="Training needs [gensim](vectors.md#training).",
     ),
     "glove": Entry(
         "GloVe", "Pennington et al. 2014", "co-occurrence counts",
@@ -49,7 +49,7 @@ ENTRIES = {
         "fastText", "Bojanowski et al. 2017", "skip-gram, CBOW",
         "The same, with vectors for unseen words too. Of the three, it is the one for Korean.",
         {"base": Count(600_000_000)}, {}, FIXTURES,
-        note="The count leaves out the n-grams' table. Training needs `pip install 'polyseme[vectors]'`.",
+        note="The count leaves out the n-grams' table. Training needs [gensim](vectors.md#training).",
     ),
     "lstm": Entry(
         "LSTM", "Zaremba et al. 2014", "next token",

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -19,7 +19,6 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Array = np.ndarray
 Lanes = Any  # a compiled vector: see vectors.py
 # numba compiles a helper anew for each of Python's own constants, but not for NumPy's.
@@ -39,28 +38,28 @@ _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[
 _EDITION = f"{zlib.crc32(b''.join(path.read_bytes() for path in _SOURCES)):08x}"
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that kernels call."""
     return _helper(forceinline=True)(function)  # type: ignore[no-any-return]
 
 
-def called(function: Function) -> Function:
+def called[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper too large to copy into each place that calls it."""
     return _helper()(function)  # type: ignore[no-any-return]
 
 
-def borrowing(function: Function) -> Function:
+def borrowing[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that makes and returns no array. It counts no references, which threads would contend for."""
     return _helper(forceinline=True, _nrt=False)(function)  # type: ignore[no-any-return]
 
 
-class _QuickCache(FunctionCache):
+class _QuickCache(FunctionCache):  # type: ignore[misc]
     """numba's own first gets ready to compile, for a quarter of a second. Stored code needs only the runtime."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():  # type: ignore[attr-defined]
-            return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def _cached(function: Callable[..., None], parallel: bool = False) -> Any:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from polyseme.tasks.templates.template import Filled, Template
 from polyseme.text.located import Located
 from polyseme.text.tokenizer import Tokenizer
 
-Encoded = TypeVar("Encoded")
-
 _SEAM_CHARACTERS = 24  # longer than any merge across the end of the shots
 
 
@@ -32,7 +30,7 @@ class Row(NamedTuple):
     name: str  # for the middle of a sentence
 
 
-class Likelihood(ABC, Generic[Encoded]):
+class Likelihood[Encoded](ABC):
     """`shots` is the text that goes before every row."""
 
     def __init__(self, call: Call, template: Template, shots: str) -> None:
