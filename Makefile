@@ -12,7 +12,7 @@ BIN := .venv/bin
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
-	$(BIN)/pip install --quiet --no-deps "fastai>=2.8.12,<2.9"
+	$(BIN)/pip install --quiet --no-deps "fastai>=2.9.6,<2.10"
 	$(if $(shell command -v micromamba),$(MAKE) gensim,@echo "No micromamba, so the tests that need gensim will be skipped.")
 	touch $@
 
@@ -32,7 +32,7 @@ demo: .venv/installed
 	$(BIN)/polyseme predict build/sentiment examples/new.csv
 
 test: .venv/installed-dev
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-checkpoints: .venv/installed-dev
 	$(BIN)/pytest -m checkpoints

@@ -236,6 +236,23 @@ def test_a_pickle_of_anything_but_tensors_is_refused_and_not_run(tmp_path, zippe
 
 
 @pytest.mark.parametrize("zipped", [True, False])
+def test_pickled_views_and_types_come_back(tmp_path, zipped):
+    table = torch.randn(6, 4)
+    content = {"whole": table, "turned": table.T[1:], "half": table.half(), "none": torch.ones(0), "flag": table > 0}
+    content |= torch.nn.BatchNorm1d(3).state_dict() | {"own": torch.nn.Parameter(table.bfloat16())}
+    write_pickle(tmp_path / "pytorch_model.bin", content, zipped)
+    torch.testing.assert_close(read_tensors(tmp_path), content, rtol=0, atol=0)
+
+
+def test_an_old_pickle_cannot_reach_outside_its_storage(tmp_path):
+    write_pickle(file := tmp_path / "pytorch_model.bin", {"weight": torch.ones(200)[:77]}, zipped=False)
+    assert file.read_bytes().count(b"K" + bytes([77])) == 1
+    file.write_bytes(file.read_bytes().replace(b"K" + bytes([77]), b"K" + bytes([201])))
+    with pytest.raises(ModelError, match="is damaged"):
+        read_tensors(tmp_path)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
 def test_a_pickle_that_is_cut_off_anywhere_is_damaged(tmp_path, zipped):
     file = tmp_path / "pytorch_model.bin"
     write_pickle(file, {"weight": torch.ones(8)}, zipped)

@@ -35,7 +35,7 @@ def test_one_run_gives_every_part_in_the_terminal_and_on_the_page(polyseme, enco
     asked = ["--word", "영화", "--attention", "a good film", "--probe", "reviews.csv", "--score-on", "tests"]
     models = ["--model", encoder, "--model", "vectors"]
     code, out, err = polyseme("analyze", "reviews.csv", *models, *asked, "--distill", "static", "--out", "a/b.html")
-    assert code == 0
+    assert code == 0, err
     assert "too few of the words of rare.tsv" in err
     assert all(each in out for each in ("Most context-dependent", "영화:", "no attention", "reviews.csv:", "4 of 4"))
     assert {file.name for file in Path("static").iterdir()} == {f"{encoder.name}.layer1.vec", "vectors.layer0.vec"}

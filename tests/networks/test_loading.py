@@ -123,7 +123,10 @@ def test_every_family_learns_to_classify_and_is_saved(tmp_path, name):
     assert (tmp_path / "out/head.safetensors").exists() == ("sequence" not in family.heads)
     if "sequence" in family.heads:
         for ours in model.predict(texts):
-            logits = theirs(torch.tensor(model.batch([ours.input]).inputs["ids"])[None]).logits
+            inputs = {name: torch.tensor(each)[None] for name, each in model.batch([ours.input]).inputs.items()}
+            languages = {"langs": inputs["languages"]} if "languages" in inputs else {}
+            assert ("`langs`" in (tmp_path / "out/README.md").read_text(encoding="utf-8")) == bool(languages)
+            logits = theirs(inputs["ids"], **languages).logits
             assert_close(list(ours.scores.values()), logits[0].softmax(0))
 
 

@@ -26,9 +26,10 @@ def weights_of(folder):
 
 def test_the_same_command_goes_on_after_kill_9_to_the_same_bits(corpus, tmp_path, capsys):
     corpus = shutil.copy(corpus, tmp_path)
-    command = ["pretrain", corpus, "--family", "electra", "--steps", "250", *FLAGS]
+    command = ["pretrain", corpus, "--family", "electra", "--steps", "100", *FLAGS]
     resumed = [*command, "--out", str(tmp_path / "resumed")]
-    process = subprocess.Popen([sys.executable, "-m", "polyseme", *resumed], stderr=subprocess.DEVNULL)
+    soon = "from polyseme import cli; from polyseme.training import fitting; fitting._FIRST_SNAPSHOT = 0.3; cli.main()"
+    process = subprocess.Popen([sys.executable, "-c", soon, *resumed], stderr=subprocess.DEVNULL)
     while not any((tmp_path / ".resumed.unfinished").glob("[!.]*.safetensors")):
         assert process.poll() is None
         time.sleep(0.02)

@@ -7,6 +7,7 @@ import polyseme
 from polyseme.tasks.classify import Classify
 from polyseme.training.fitting import Check
 from polyseme.training.trainer import Trainer
+from polyseme.workflows import schedules
 from tests.support import reviews, tiny_model
 
 BLOCKS = "network.backbone.stack.blocks"
@@ -29,6 +30,7 @@ def history(monkeypatch):
         return loss
 
     monkeypatch.setattr(Trainer, "advance", watched)
+    monkeypatch.setattr(schedules, "LEAST_STEPS", 15)
     return states
 
 
@@ -60,15 +62,21 @@ def test_each_layer_is_trained_for_its_share_of_the_run(encoder, tmp_path, histo
 
 def test_a_layers_rate_falls_to_nothing_as_it_leaves(encoder, tmp_path, history):
     sixteen_steps(encoder, tmp_path / "out")
-    lower, upper = (moves(history, name) for name in WATCHED[1:])
+    lower, upper = (moves(history, name).tolist() for name in WATCHED[1:])
     assert lower[0] == pytest.approx(upper[0], rel=0.05)
     assert lower[9] < upper[9] / 2
+
+
+def test_a_short_run_is_trained_whole(encoder, tmp_path, history, monkeypatch):
+    monkeypatch.setattr(schedules, "LEAST_STEPS", 16)
+    sixteen_steps(encoder, tmp_path / "out")
+    assert moves(history, WATCHED[0]).all()
 
 
 def test_a_decoder_is_trained_whole(tmp_path, history):
     tiny_model(tmp_path / "start", "gpt2", noise=0.02)
     sixteen_steps(tmp_path / "start", tmp_path / "out")
-    assert moves(history, WATCHED[0]).all()
+    assert moves(history, WATCHED[0])[1:].all()  # its head starts from zero
 
 
 def test_an_earlier_best_state_comes_back_whole(encoder, tmp_path, history, monkeypatch):

@@ -35,7 +35,7 @@ def test_the_last_attention_gives_the_mean_of_the_layer_below(encoder):
 @pytest.mark.parametrize("options", [{}, {"both_orders": True}], ids=["single", "both-orders"])
 def test_the_probe_alone_has_learned_the_classes(encoder, tmp_path, options):
     rows = [{"text_pair": "it was"} | row for row in WORDS] if options else WORDS
-    model = polyseme.finetune(rows, model=encoder, out=tmp_path / "out", probe=True, lr=1e-9, **options)
+    model = polyseme.finetune(rows, model=encoder, out=tmp_path / "out", from_probe=True, lr=1e-9, **options)
     assert model.evaluate(rows)["accuracy"] == 1
 
 
@@ -48,7 +48,7 @@ def test_it_is_the_default_for_a_sentence_model_and_transformers_agrees(sentence
     assert_close([each.score for each in model.predict(texts)], [each["score"] for each in theirs])
 
 
-@pytest.mark.parametrize(("count", "options"), [(24, {"probe": False}), (500, {})])
+@pytest.mark.parametrize(("count", "options"), [(24, {"from_probe": False}), (500, {})])
 def test_otherwise_the_head_is_learned(sentence_model, tmp_path, count, options):
     model = polyseme.finetune(reviews(count), model=sentence_model, out=tmp_path / "out", lr=5e-3, **options)
     assert model.report.steps >= 100
@@ -66,13 +66,17 @@ def test_a_rare_class_does_not_take_the_common_ones_rows():
 @pytest.mark.parametrize("family", ["gpt2", "mpnet", "albert"])
 def test_a_model_that_cannot_take_the_mean_is_refused(tmp_path, family):
     tiny_model(tmp_path / "start", family)
-    with pytest.raises(polyseme.Error, match="--probe is for an encoder"):
-        polyseme.finetune(WORDS, model=tmp_path / "start", out=tmp_path / "out", probe=True)
+    with pytest.raises(polyseme.Error, match="--from-probe is for an encoder"):
+        polyseme.finetune(WORDS, model=tmp_path / "start", out=tmp_path / "out", from_probe=True)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"probe": True, "from_scratch": True}, {"probe": True, "transfer_layers": 0}, {"freeze": 0.5, "unfreeze": True}],
+    [
+        {"from_probe": True, "from_scratch": True},
+        {"from_probe": True, "transfer_layers": 0},
+        {"freeze": 0.5, "unfreeze": True},
+    ],
 )
 def test_options_that_undo_each_other_are_refused(encoder, tmp_path, options):
     with pytest.raises(polyseme.Error, match="does not go with"):

@@ -165,6 +165,7 @@ class Description:
             self.labels,
             self.latest_report,
             has_class if self.family.is_in_transformers else None,
+            self.tokenizer.source_language_id,
         )
         files = self.pooling_files | {"README.md": card.encode(), TRAINED_ROWS: self.trained_rows}
         files |= course_files(self.pretraining) if self.pretraining else {}

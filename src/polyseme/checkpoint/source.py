@@ -3,10 +3,8 @@
 import errno
 import json
 import os
-import pickle
 import re
 import stat
-import zipfile
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,6 +16,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from polyseme.checkpoint.pickles import unpickle
 from polyseme.checkpoint.publishing import MANIFEST, set_aside
 from polyseme.errors import ModelError
 from polyseme.files import Place, as_path, damaged, named_within, read_object, replacing
@@ -106,29 +105,6 @@ def _stored_as(folder: Path, name: str) -> list[Path]:
     if not isinstance(shards, dict):
         raise damaged(index, "it has no weight_map")
     return sorted({named_within(index, shard) for shard in shards.values()})
-
-
-def unpickle(file: Path, nested_under: str | None = None) -> dict[str, Tensor]:
-    """torch's restricted reader stops at any function or class that is not part of a tensor, before it is run."""
-    zipped = zipfile.is_zipfile(file)  # the older format cannot be mapped
-    with file.open("rb") as stream:
-        try:
-            content = torch.load(file if zipped else stream, weights_only=True, map_location="cpu", mmap=zipped)
-        except Exception as error:  # a broken pickle can raise almost anything
-            if isinstance(error, MemoryError) or "allocate memory" in str(error):
-                raise
-            forbidden = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
-            if not forbidden or not stream.read(1):  # a name that was cut short is forbidden too
-                raise damaged(file, "it is not a whole PyTorch file") from error  # torch's words urge an unsafe retry
-            content = None
-    if nested_under and isinstance(content, dict):
-        content = content.get(nested_under, content)
-    if isinstance(content, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in content.items()):
-        return {name: tensor.detach() for name, tensor in content.items()}
-    raise ModelError(
-        f"{file} holds something other than named tensors, so Polyseme does not open it. "
-        f"Ask its author for a {WEIGHTS}, or choose another model."
-    )
 
 
 def _apart(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

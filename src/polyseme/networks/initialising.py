@@ -1,7 +1,5 @@
 """Random weights to start from, on the scale that each part of an architecture needs."""
 
-from collections.abc import Callable
-
 import torch
 from torch import nn
 
@@ -19,12 +17,6 @@ from polyseme.spec import SinusoidPositions
 
 USUAL_DEVIATION, WORD_DEVIATION = 0.02, 0.3
 _FIRST_GAIN = 3.0
-
-
-def given_room[Part: nn.Module](part: Part) -> Part:
-    """From the meta device to the CPU, with its weights unset. `to_empty` would import sympy, which is slow."""
-    apply: Callable[..., Part] = part._apply
-    return apply(lambda weight: torch.empty(weight.shape, dtype=weight.dtype, device="cpu"))
 
 
 @torch.no_grad()

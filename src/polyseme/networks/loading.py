@@ -13,6 +13,7 @@ from polyseme.errors import ModelError
 from polyseme.files import damaged
 from polyseme.networks.heads import Head
 from polyseme.networks.network import Network
+from polyseme.networks.unset import without_weights
 from polyseme.spec import HeadKind, TransformerSpec
 
 
@@ -28,7 +29,7 @@ def load_network(description: Description) -> tuple[Network, Origin]:
     """The backbone, under the head that the checkpoint's class has, else under its language head if that is stored."""
     tensors = _with_one_token_table(description, read_tensors(description.folder))
     present = frozenset(tensors)
-    with torch.device("meta"):
+    with without_weights():
         network = Network(description.spec, description.head, len(description.head_labels))
         if description.head is None and (head := _language_head(description, tensors)):
             network.head = head

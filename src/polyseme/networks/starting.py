@@ -10,12 +10,13 @@ from polyseme.errors import ModelError, OptionError
 from polyseme.layers.stack import Stack
 from polyseme.networks.backbone import Backbone
 from polyseme.networks.heads import Head
-from polyseme.networks.initialising import USUAL_DEVIATION, draw_weights, given_room, initialise
+from polyseme.networks.initialising import USUAL_DEVIATION, draw_weights, initialise
 from polyseme.networks.loading import Origin, load_network, unmap
 from polyseme.networks.network import Network
 from polyseme.networks.recurrent import Recurrent
 from polyseme.networks.static import Static
 from polyseme.networks.transformer import Transformer
+from polyseme.networks.unset import given_room, without_weights
 from polyseme.spec import HeadKind
 
 NOTHING_KEPT = -1  # for `kept_layers`, where 0 still keeps the embeddings
@@ -35,7 +36,7 @@ def goes_on(start: Description, target: Description) -> bool:
 def new_network(start: Description, target: Description, seed: int, kept_layers: int | None = None) -> Network:
     """In fp32 and in memory of its own. `kept_layers` of each stack keep their weights; None is all."""
     (earlier, _), kind, generator = load_network(start), head_of(target), torch.Generator().manual_seed(seed)
-    with torch.device("meta"):
+    with without_weights():
         network = Network(target.spec, kind, len(target.head_labels))
     for part in (network.features, network.crf, None if kind == "language" else network.head):
         if part:
@@ -68,7 +69,7 @@ def language_head(start: Description, loaded: Network, target: Description, gene
     spec = target.spec.heads.get("language")
     if loaded.head_kind != "language" and spec and spec.tied and not spec.dense:
         backbone = target.spec.backbone  # such a head is the token table, which every checkpoint has, and a bias
-        with torch.device("meta"):
+        with without_weights():
             head = Head("language", spec, backbone, backbone.vocabulary, backbone.width)
         draw_weights(given_room(head), generator)
         return head

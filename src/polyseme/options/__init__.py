@@ -76,7 +76,7 @@ class RecipeOptions(TypedDict, total=False):
     freeze: float
     """The share of the steps, at the end, that the embeddings sit out. Each layer above goes on for longer, and the
     last one to the end. By default 0.75 for a pre-trained encoder that learns labels; 0 trains all throughout."""
-    probe: bool
+    from_probe: bool
     """Start a classifier as a linear fit to the mean of the tokens' states, and train it briefly. It is the default
     for a sentence-transformers model that learns from under 500 single texts."""
     lm_epochs: float

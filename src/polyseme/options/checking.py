@@ -41,7 +41,7 @@ _SWITCHES |= {
     "shard",
     "whole_words",
     "unfreeze",
-    "probe",
+    "from_probe",
     "cased",
     "jamo",
     "carry_state",

@@ -12,12 +12,13 @@ from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.source import GENERATOR
 from polyseme.errors import ModelError
 from polyseme.networks.heads import Head
-from polyseme.networks.initialising import draw_weights, given_room, initialise, scales
+from polyseme.networks.initialising import draw_weights, initialise, scales
 from polyseme.networks.loading import Origin, load_network, weight_names, write_network
 from polyseme.networks.network import Network
 from polyseme.networks.seeding import seed_table
 from polyseme.networks.starting import new_origin
 from polyseme.networks.transformer import Transformer
+from polyseme.networks.unset import given_room, without_weights
 from polyseme.packing import Floats
 from polyseme.pretraining.aim import Aim
 from polyseme.pretraining.both_ways import BothWays
@@ -52,7 +53,7 @@ class Blueprint:
 def build(blueprint: Blueprint) -> Pretraining:
     """On the meta device, so that any size can be weighed before it is made."""
     target, teacher = blueprint.learner.target, blueprint.teacher
-    with torch.device("meta"):
+    with without_weights():
         pair = _own_head("pair", target) if blueprint.aim.pair_term else None
         if blueprint.generator:
             detector, generator = _own_head("detector", target), _network(blueprint.generator.target)

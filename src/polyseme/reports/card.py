@@ -37,9 +37,12 @@ _DIFFERENCES = {
 
 def model_card(
     family: str, manifest: Mapping[str, Any], labels: Sequence[str],
-    report: Report | PretrainingReport | VectorsReport | None, has_class: bool | None,
+    report: Report | PretrainingReport | VectorsReport | None, has_class: bool | None, language: int | None = None,
 ) -> str:  # fmt: skip
-    """`has_class` says whether transformers has one for the head. None: it lacks the whole family."""
+    """`has_class` says whether transformers has one for the head. None: it lacks the whole family.
+
+    `language` is the row of a table of languages that is added to every token.
+    """
     pipeline = _PIPELINES.get(manifest["task"] if has_class else "", "feature-extraction")
     library = "polyseme" if has_class is None else "transformers"
     header = ["---", f"library_name: {library}", f"pipeline_tag: {pipeline}", "tags: [polyseme]", "---"]
@@ -58,7 +61,12 @@ def model_card(
             _scores(report),
             *report.warnings,
         ]
-    return "\n\n".join([*parts, _USE.strip(), _in_transformers(manifest, has_class)]) + "\n"
+    parts += [_USE.strip(), _in_transformers(manifest, has_class)]
+    if language is not None:
+        parts.append(
+            f"Pass it `langs`, with {language} for every token. Its `pipeline` does not, and scores otherwise."
+        )
+    return "\n\n".join(parts) + "\n"
 
 
 def _scores(report: Report) -> str:

@@ -32,7 +32,7 @@ class SequenceTask(Task):
         return start.for_task(training.task, "sequence", labels, **({"both_orders": True} if both_orders else {}))
 
     def begin(self, objective: SequenceObjective, start: Description) -> None:
-        if self.call.options.get("probe"):
+        if self.call.options.get("from_probe"):
             objective.start_as_probe(self.kernels)
         elif not goes_on(start, self.call.description):
             objective.start_new_head(self.kernels)

@@ -50,7 +50,11 @@ def _usual(start: Description, examples: Examples, options: FinetuneOptions) -> 
     if isinstance(backbone, TransformerSpec):
         is_few = task == "classify" and len(examples) < _FEW_ROWS and len(examples.texts[0]) == 1
         reads_mean = start.pooling_files and isinstance(start.pooling, Pooling) and start.pooling.modes == ("mean",)
-        return {"probe": True} if is_few and reads_mean and can_average(backbone) and "features" not in options else {}
+        return (
+            {"from_probe": True}
+            if is_few and reads_mean and can_average(backbone) and "features" not in options
+            else {}
+        )
     if backbone.causal:
         return {} if "features" in options else _fitted("ulmfit", start, examples)
     if task == "tag":

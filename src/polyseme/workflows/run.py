@@ -171,6 +171,7 @@ class TrainingRun:
             schedules.schedule_of(steps, usual.batch_size, len(self.training), self.target, self.options),
             seed=usual.seed,
             checks=usual.checks,
+            freeze=usual.freeze,  # as the steps were timed
         )
 
     def _check(self, task: Task, narrowing: Narrowing) -> Check:

@@ -40,7 +40,7 @@ def usual_schedule(rows: int, target: Description, options: FinetuneOptions) -> 
             LEAST_STEPS,
             min(STEPS_PER_CLASS * len(target.labels) * (target.task == "classify"), 10 * rows // batch_size),
         )
-        has_new_head = (target.head or target.labels) and not options.get("probe")
+        has_new_head = (target.head or target.labels) and not options.get("from_probe")
         steps = max(math.ceil(epochs * rows / batch_size), floor if has_new_head else _LEAST_HEADLESS)
     return schedule_of(steps, batch_size, rows, target, options)
 
@@ -61,7 +61,10 @@ def schedule_of(steps: int, batch_size: int, rows: int, target: Description, opt
         schedule = replace(schedule, beta1=0.7, beta2=0.99)
     decay, layer_decay = options.get("schedule", "linear"), options.get("layer_decay", 1.0)
     return replace(
-        schedule, decay=decay, layer_decay=layer_decay, freeze=options.get("freeze", _usual_freeze(target, options))
+        schedule,
+        decay=decay,
+        layer_decay=layer_decay,
+        freeze=options.get("freeze", _usual_freeze(steps, target, options)),
     )
 
 
@@ -78,12 +81,13 @@ def usual_head_rate(target: Description) -> float | None:
     return None if (features and features.lstm) or _is_whole_transformer(target) else 1.0
 
 
-def _usual_freeze(target: Description, options: FinetuneOptions) -> float:
+def _usual_freeze(steps: int, target: Description, options: FinetuneOptions) -> float:
     """An encoder's lower layers have little to learn from labels, and soon. Random or shared ones need longer."""
     backbone = target.spec.backbone
     if not isinstance(backbone, TransformerSpec) or backbone.causal or backbone.decoder or backbone.stack.blocks:
         return 0.0
     is_plain = not target.spec.features and not any(map(options.get, ("from_scratch", "unfreeze", "lm_weight")))
+    is_plain &= steps > LEAST_STEPS  # a run as short as that has none to spare
     return _FREEZE * (is_plain and "transfer_layers" not in options and target.task in _FREEZING_TASKS)
 
 

@@ -19,11 +19,16 @@ from polyseme.workflows.tagger import with_tagger
 _WITH_HEADS = ("classify", "multilabel", "regress", "tag", "answer", "choose")
 _TASKS_OF = {
     "crf": ("tag",),
-    "probe": ("classify",),
+    "from_probe": ("classify",),
     "both_orders": ("classify", "multilabel", "regress"),
     **dict.fromkeys(["features", "lstm", "join", "lm_weight", "frame_tokens", "text_to_text"], _WITH_HEADS),
 }
-_RIVALS = [("probe", "features"), ("probe", "from_scratch"), ("probe", "transfer_layers"), ("freeze", "unfreeze")]
+_RIVALS = [
+    ("from_probe", "features"),
+    ("from_probe", "from_scratch"),
+    ("from_probe", "transfer_layers"),
+    ("freeze", "unfreeze"),
+]
 
 
 def shaped(start: Description, training: Examples, options: FinetuneOptions) -> Description:
@@ -62,8 +67,8 @@ def _require_fit(start: Description, training: Examples, options: FinetuneOption
         raise OptionError(
             "--features freezes the model, so it cannot learn new tokens or its own loss. Leave them out."
         )
-    if options.get("probe") and not can_average(backbone):
-        raise OptionError(f"--probe is for an encoder like BERT, and {start.name} is not one. Leave it out.")
+    if options.get("from_probe") and not can_average(backbone):
+        raise OptionError(f"--from-probe is for an encoder like BERT, and {start.name} is not one. Leave it out.")
     for first, second in _RIVALS:
         if options.get(first) and options.get(second, False) is not False:
             raise OptionError(f"{flag(first)} does not go with {flag(second)}. Choose one.")

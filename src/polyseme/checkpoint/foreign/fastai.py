@@ -12,7 +12,7 @@ from torch import Tensor
 
 from polyseme.catalog.lstm import AWD_LSTM
 from polyseme.checkpoint.foreign.stream import unreadable
-from polyseme.checkpoint.source import unpickle
+from polyseme.checkpoint.pickles import unpickle
 from polyseme.checkpoint.vectors import write_model
 from polyseme.errors import ModelError
 from polyseme.files import damaged, read_bytes

@@ -1,0 +1,114 @@
+"""Tensors from PyTorch's pickled files, with none of their code run."""
+
+import pickle
+import struct
+import zipfile
+from collections import OrderedDict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import torch
+from torch import Tensor
+
+from polyseme.errors import ModelError
+from polyseme.files import damaged
+
+_MAGIC = 0x1950A86A20F9469CFC6C
+_STORAGES = {"Float": torch.float32, "Double": torch.float64, "Half": torch.float16, "BFloat16": torch.bfloat16}
+_STORAGES |= {"Long": torch.int64, "Int": torch.int32, "Byte": torch.uint8, "Bool": torch.bool}
+
+
+def unpickle(file: Path, nested_under: str | None = None) -> dict[str, Tensor]:
+    """Reading stops at any function or class that is not part of a tensor, before it is run."""
+    zipped = zipfile.is_zipfile(file)
+    with file.open("rb") as stream:
+        try:
+            if zipped:
+                content = _unwrapped(torch.load(file, weights_only=True, map_location="cpu", mmap=True), nested_under)
+            else:
+                content = _OldFormat(stream, file.stat().st_size).read(nested_under)
+        except Exception as error:  # a broken pickle can raise almost anything
+            if isinstance(error, MemoryError) or "allocate memory" in str(error):
+                raise
+            forbidden = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
+            if not forbidden:
+                raise damaged(file, "it is not a whole PyTorch file") from error  # torch's words urge an unsafe retry
+            content = None
+    if isinstance(content, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in content.items()):
+        return {name: tensor.detach() for name, tensor in content.items()}
+    raise ModelError(
+        f"{file} holds something other than named tensors, so Polyseme does not open it. "
+        "Ask its author for a model.safetensors, or choose another model."
+    )
+
+
+@dataclass(frozen=True)
+class _View:
+    """Stands for a tensor while the pickle is read, so that the pickle never has a real one to work on."""
+
+    storage: Any
+    offset: Any
+    shape: Any
+    strides: Any
+
+    def of(self, storages: dict[str, Tensor]) -> Tensor:
+        return storages[self.storage].as_strided(self.shape, self.strides, self.offset)  # which checks the bounds
+
+
+class _OldFormat(pickle.Unpickler):
+    """From before PyTorch 1.6, as many older checkpoints are. torch itself now opens it only without restrictions.
+
+    Five pickles follow each other: a magic number, a version, facts about the machine, the content, and the names of
+    its storages. Then comes each storage, as its length and its bytes.
+    """
+
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        super().__init__(stream)
+        self._stream, self._size, self._dtypes = stream, size, dict[str, torch.dtype]()
+
+    def read(self, nested_under: str | None) -> Any:
+        magic, _, machine, content, names = (self._next() for _ in range(5))
+        if magic != _MAGIC or not machine["little_endian"]:
+            raise ValueError("another format")
+        storages = {name: self._storage(self._dtypes[name]) for name in names}
+        if not isinstance(content := _unwrapped(content, nested_under), dict):
+            return None
+        return {name: each.of(storages) if isinstance(each, _View) else None for name, each in content.items()}
+
+    def find_class(self, module: str, name: str) -> Any:
+        match module, name:
+            case "collections", "OrderedDict":
+                return OrderedDict
+            case "torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2":
+                return lambda *parts: _View(*parts[:4])
+            case "torch._utils", "_rebuild_parameter":
+                return lambda view, *_: view
+            case "torch" | "torch.cuda", _ if name.removesuffix("Storage") in _STORAGES:
+                return name.removesuffix("Storage")
+        raise pickle.UnpicklingError(f"it asks for the GLOBAL {module}.{name}")
+
+    def persistent_load(self, description: Any) -> Any:
+        _, kind, name, _, _, *part_of_another = description
+        if any(part_of_another):
+            raise ValueError("a view of a storage")
+        self._dtypes[name] = _STORAGES[kind]
+        return name
+
+    def _next(self) -> Any:
+        """By a reader of its own, since each pickle numbers its objects from 0."""
+        reader = _OldFormat(self._stream, self._size)
+        reader._dtypes = self._dtypes
+        return reader.load()
+
+    def _storage(self, dtype: torch.dtype) -> Tensor:
+        (count,) = struct.unpack("<Q", self._stream.read(8))
+        if count * dtype.itemsize > self._size - self._stream.tell():
+            raise EOFError
+        raw = torch.empty(count * dtype.itemsize, dtype=torch.uint8)
+        raw.numpy()[:] = memoryview(self._stream.read(len(raw)))
+        return raw.view(dtype)
+
+
+def _unwrapped(content: Any, nested_under: str | None) -> Any:
+    return content.get(nested_under, content) if nested_under and isinstance(content, dict) else content
