@@ -145,7 +145,7 @@ torch.save([FusedKernels(int8=int8).multiply(x, weight, None) for int8 in (False
 """
 
 
-@needs_int8
+@pytest.mark.skipif(not FEATURES & {"avx512f", "avxvnni"}, reason="on this CPU, every other test is of AVX2")
 def test_avx2_alone_gives_the_same_products(tmp_path):
     """Its int8 instruction saturates unless the signs are arranged for it. Rows like the weights make large sums."""
     weight = torch.randn(70, 600)

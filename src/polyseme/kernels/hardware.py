@@ -93,7 +93,9 @@ def _cpu_kernels(wanted: Precision, training: bool) -> Kernels:
     if wanted == "bf16" and not training:
         say("This CPU has no fast bf16 arithmetic, so the weights are bf16 and the sums are fp32.")
         return CpuKernels(narrow=True)
-    return FusedKernels() if has_tiles else CpuKernels()
+    # MKL, torch's BLAS, leaves AVX-512 unused on AMD. Elsewhere it is level with our tiles or ahead.
+    is_behind = "avx512f" in FEATURES and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    return FusedKernels(library_trains=not is_behind) if has_tiles else CpuKernels()
 
 
 def has_native_bf16() -> bool:

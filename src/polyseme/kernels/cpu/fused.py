@@ -19,6 +19,8 @@ from polyseme.kernels.cpu.vectors import LANES
 from polyseme.kernels.derived import Derived
 from polyseme.spec import Activation
 
+_LEAST_FOR_OWN_CALL = 128  # rows and columns
+
 
 class Packed(NamedTuple):
     """Linear layers of one shape, side by side."""
@@ -71,11 +73,15 @@ class _PanelMultiplier(Multiplier):
 
 
 class FusedKernels(CpuKernels):
-    """With `int8`, inference quantises both factors of a linear layer. All between the layers stays in `dtype`."""
+    """With `int8`, inference quantises both factors of a linear layer. All between the layers stays in `dtype`.
 
-    def __init__(self, dtype: torch.dtype = torch.float32, int8: bool = False) -> None:
+    `library_trains` leaves the weights that are being trained to torch's BLAS: they must be packed anew in any case.
+    """
+
+    def __init__(self, dtype: torch.dtype = torch.float32, int8: bool = False, library_trains: bool = False) -> None:
         super().__init__(dtype)
-        self.multiplier, self.int8 = _PanelMultiplier(dtype), int8
+        self.int8, self.library_trains = int8, library_trains
+        self.multiplier = self.multiplier if library_trains else _PanelMultiplier(dtype)
         self._packed = Derived(partial(Packed.of, torch.int8 if int8 else dtype), replaces=True)
         self._centred = Derived(_centre, replaces=True)
 
@@ -116,7 +122,8 @@ class FusedKernels(CpuKernels):
     def multiply_each(
         self, left: Tensor, right: Tensor, base: Tensor | None = None, beta: float = 1.0, alpha: float = 1.0
     ) -> Tensor:
-        if self.dtype != torch.float32:  # torch's batched one is then oneDNN's, and as fast
+        # In bf16 torch's batched one is oneDNN's, and as fast. For small matrices, one call beats many.
+        if self.dtype != torch.float32 or self.library_trains or min(left.shape[1:]) < _LEAST_FOR_OWN_CALL:
             return super().multiply_each(left, right, base, beta, alpha)
         products = torch.stack(list(map(self.multiplier.linear, left, right.mT)))
         return products if base is None else products.mul_(alpha).add_(base, alpha=beta)
