@@ -26,17 +26,13 @@ def _convert(folder, job):
     import onnx
     import torch
     from onnxruntime.quantization import quantize_dynamic
-    from onnxruntime.transformers.optimizer import optimize_model
+    from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
-    from benchmarks.peers.tracing import Traced, example
+    from benchmarks.peers.tracing import Traced, exported
 
-    traced, inputs, plain = Traced(job, "eager"), example(), str(folder / "fp32.onnx")  # the form that it can fuse
-    axes = {name: {0: "texts", 1: "tokens"} for name in inputs}
-    torch.onnx.export(traced, (*inputs.values(),), plain, input_names=[*inputs], dynamic_axes=axes, dynamo=False)
-    config = traced.network.config
-    optimised = optimize_model(plain, "bert", config.num_attention_heads, config.hidden_size)
-    if (fused := optimised.get_fused_operator_statistics())["Attention"] != config.num_hidden_layers:
+    program, plain = torch.onnx.export(exported(Traced(job)), verbose=False), str(folder / "fp32.onnx")
+    if not (fused := optimize_for_ort(program.model)[1])["attention"]:
         raise RuntimeError(f"ONNX Runtime would not be at its best, since attention was not fused: {fused}")
-    optimised.save_model_to_file(plain)
+    program.save(plain, external_data=False)
     options = {"per_channel": True, "extra_options": {"DefaultTensorType": onnx.TensorProto.FLOAT}}
     quantize_dynamic(plain, folder / "int8.onnx", ["MatMul", "Attention"], **options)

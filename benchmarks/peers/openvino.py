@@ -48,10 +48,9 @@ def entry(job, precision):
 def _convert(folder, job):
     import openvino
 
-    from benchmarks.peers.tracing import Traced, example
+    from benchmarks.peers.tracing import Traced, exported
 
-    shapes = [(name, [-1, -1]) for name in example()]
-    model = openvino.convert_model(Traced(job, "sdpa"), example_input=example(), input=shapes)
+    model = openvino.convert_model(exported(Traced(job)))
     openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
 

@@ -39,12 +39,12 @@ def caller(job, precision, by_length=True):
     return partial(_evaluated, job, network, call) if job.verb == "evaluate" else call
 
 
-def load(job, precision="fp32", **options):
+def load(job, precision="fp32"):
     """With SDPA wherever the family has it, which is transformers' default."""
     if not (head := _HEADS.get(job.verb)):
         two_stacks = transformers.AutoConfig.from_pretrained(job.model).is_encoder_decoder
         head = "AutoModelForSeq2SeqLM" if two_stacks else "AutoModelForCausalLM"
-    return getattr(transformers, head).from_pretrained(job.model, dtype=DTYPES[precision], **options).to(job.device)
+    return getattr(transformers, head).from_pretrained(job.model, dtype=DTYPES[precision]).to(job.device)
 
 
 def _tensors(job, arrays):

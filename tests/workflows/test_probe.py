@@ -9,6 +9,7 @@ from sentence_transformers.sentence_transformer import modules
 import polyseme
 from polyseme.layers.run import Run
 from polyseme.networks.probing import average_in_last_layer, fit_output
+from polyseme.tasks import classify
 from tests.support import assert_close, reviews, tiny_model
 
 WORDS = [{"text": f"{filler} {word}", "label": word} for word in ("good", "bad", "plot") for filler in "abcdefgh"]
@@ -46,6 +47,15 @@ def test_it_is_the_default_for_a_sentence_model_and_transformers_agrees(sentence
     theirs = transformers.pipeline("text-classification", str(tmp_path / "out"))(texts)
     assert [each["label"] for each in theirs] == [row["label"] for row in WORDS]
     assert_close([each.score for each in model.predict(texts)], [each["score"] for each in theirs])
+
+
+def test_few_rows_are_scored_apart_and_then_all_learned(sentence_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(classify, "temperature", lambda *_: 0.5)
+    saved = polyseme.finetune(WORDS, model=sentence_model, out=tmp_path / "out")
+    assert saved.report.validation_rows == 5 and "all 24 rows" in saved.report.warnings[0]
+    whole = polyseme.finetune(WORDS, valid=WORDS, model=sentence_model, out=tmp_path / "whole")
+    assert saved.predict(WORDS) == whole.predict(WORDS) and not whole.report.warnings
+    assert saved.description.trained_rows == whole.description.trained_rows
 
 
 @pytest.mark.parametrize(("count", "options"), [(24, {"from_probe": False}), (500, {})])

@@ -9,6 +9,7 @@ from polyseme.data.labels import fold
 from polyseme.data.targets import labels_in
 from polyseme.errors import DataError
 
+FEW_ROWS = 200  # of fewer, a fifth is held out, and of more a tenth
 _FEWEST_CONTEXTS = 5  # one of fewer would be over a fifth of the data
 
 
@@ -59,7 +60,7 @@ def _grouped(keys: Iterable[Hashable]) -> list[list[int]]:
 
 def _held(groups: list[list[int]], classes: Sequence[Sequence[str]], seed: int, most: int) -> set[int]:
     free = sum(map(len, groups))
-    usual = round((0.2 if len(classes) < 200 else 0.1) * len(classes))
+    usual = round((0.2 if len(classes) < FEW_ROWS else 0.1) * len(classes))
     wanted = max(1, min(most, usual, free // 2))  # the rows that may be held out are also the new ones to learn from
     left = Counter(label for row in classes for label in row)
     held: set[int] = set()

@@ -23,6 +23,7 @@ _EVEN_ENOUGH = 4  # a class is rare where the largest has more than this many ti
 class Classify(SequenceTask):
     doing, options = "classifies", ClassifyOptions
     columns = {"prediction": attrgetter("label"), "score": attrgetter("score")}  # noqa: RUF012
+    gain = 1.0  # on the logits, by which `finish` has calibrated them
 
     @classmethod
     def describe(cls, start: Description, training: Examples, options: FinetuneOptions) -> Description:
@@ -43,8 +44,8 @@ class Classify(SequenceTask):
 
     def finish(self, validation: Examples) -> tuple[Mapping[str, Any], list[Prediction]]:
         logits = self.final_outputs(validation)
-        gain = 1 / temperature(logits, class_indices(validation.labels, self.labels))
-        return self.rescale(gain), self.results(logits * gain, validation.texts)
+        self.gain = 1 / temperature(logits, class_indices(validation.labels, self.labels))
+        return self.rescale(self.gain), self.results(logits * self.gain, validation.texts)
 
     def results(self, logits: Floats, texts: Sequence[Text]) -> list[Prediction]:
         least, labels = self.call.options.get("min_score", 0.0), self.labels

@@ -3,18 +3,18 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.publishing import check_destination
 from polyseme.checkpoint.source import locate, weight_stamps
 from polyseme.data import fingerprints
 from polyseme.data.examples import Examples, read_examples, require_learnable
-from polyseme.data.splitting import hold_out
+from polyseme.data.splitting import FEW_ROWS, hold_out
 from polyseme.data.table import Data, listed
 from polyseme.errors import DataError, OptionError
 from polyseme.files import Place, as_path
@@ -30,10 +30,12 @@ from polyseme.reports.terminal import say
 from polyseme.results import Report
 from polyseme.tasks.baseline import baseline_scores
 from polyseme.tasks.call import Call
+from polyseme.tasks.classify import Classify
 from polyseme.tasks.evaluation import in_models_terms
 from polyseme.tasks.registry import learned
+from polyseme.tasks.task import Task
 from polyseme.training.ranks import Ranks, joined
-from polyseme.training.snapshots import snapshots_for
+from polyseme.training.snapshots import Snapshots, snapshots_for
 from polyseme.workflows import inheritance
 from polyseme.workflows.recipe import with_recipe
 from polyseme.workflows.run import Outcome, TrainingRun
@@ -41,6 +43,7 @@ from polyseme.workflows.shaping import shaped
 from polyseme.workflows.starting_point import default_model, require_readable
 
 _MOST_HELD_OUT, _MOST_WRITTEN = 1000, 200  # rows; writing each one's output is slow
+_SCORED_BEFORE = "These scores are of a first run. The saved model then learned from all {} rows, these among them."
 _NO_BEARING = {"overwrite", "model", "baseline"}.union(
     HardwareOptions.__annotations__, InspectOptions.__annotations__, ScaleOptions.__annotations__
 )
@@ -88,11 +91,27 @@ def _finetune(
         outcome.task.returned_to(outcome.course.best_merit)
         settings, results = outcome.task.finish(validation)
         report = _report(run, outcome, assess(validation, results, target.labels).scores(), baseline, previous)
+        task = outcome.task
+        if valid is None and options.get("from_probe") and len(examples) < FEW_ROWS and "minutes" not in options:
+            target, task, settings = _on_every_row(run, examples, task, snapshots)
+            report = replace(report, warnings=[*report.warnings, _SCORED_BEFORE.format(len(examples))])
         finished = replace(target, name=str(out), settings=settings, report=report)
-        model = Model(finished, outcome.task.network, kernels, new_origin(start, target))
+        model = Model(finished, task.network, kernels, new_origin(start, target))
         if ranks.is_first:
             model.save(out, options.get("overwrite", False))
     return model
+
+
+def _on_every_row(
+    run: TrainingRun, examples: Examples, scored: Task, snapshots: Snapshots
+) -> tuple[Description, Task, Mapping[str, Any]]:
+    """The run again with its validation rows, which are worth several points where there are so few."""
+    say("Training again on every row.")
+    target = shaped(run.start, examples, run.options)
+    again = replace(run, target=target, training=examples, options=run.options | {"restarts": 1})
+    task = again.best(snapshots.part(run.options.get("restarts", 1))).task
+    assert isinstance(task, Classify) and isinstance(scored, Classify)
+    return target, task, task.rescale(scored.gain)
 
 
 def _read(data: tuple[Data, ...], options: FinetuneOptions, like: Examples | None = None) -> Examples:
