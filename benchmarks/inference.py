@@ -34,7 +34,8 @@ def encode(model, verb, kind, count, given, one_by_one=False):
     field = {OURS: precisions, "transformers": [default], STOCK: ["fp32"]}
     field |= {"sentence-transformers": [default]} if verb == "embed" else {}
     field |= {"openvino": dict.fromkeys([default, "fp32", "int8"]), "onnxruntime": ["fp32", "int8"]}
-    field |= {"ctranslate2": ["fp32", "int8"], LIMIT: [] if one_by_one else precisions}
+    limits = [each for each in precisions if not one_by_one and (each != "int8" or machine.has_vnni())]
+    field |= {"ctranslate2": ["fp32", "int8"], LIMIT: limits}
     results = _contest(job, _contenders(field, given), given, replace(job, texts=sentences(kind)))
     show(results)
     if one_by_one:

@@ -51,6 +51,14 @@ def precisions(device="cpu"):
     return list(dict.fromkeys(choose_kernels(device=device, precision=each).precision for each in wanted))
 
 
+def has_vnni():
+    """Without it, the libraries' int8 multiplies saturate or crawl."""
+    import torch
+
+    found = torch.cpu.get_capabilities()
+    return os.environ.get("ONEDNN_MAX_CPU_ISA") != "AVX2" and bool(found.get("avx512_vnni") or found.get("avx_vnni"))
+
+
 def description(device="cpu"):
     import torch
 

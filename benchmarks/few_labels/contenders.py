@@ -54,7 +54,8 @@ def _setfit(setfit, checkpoint, rows, folder, seed, most_steps):
     state = trainer.st_trainer.state
     note = f"capped at {state.global_step:,} of {steps:,} steps" if steps > most_steps else f"{state.global_step} steps"
     note += f", with pairs from {MOST_PAIRED_ROWS:,} rows" * (len(rows) > MOST_PAIRED_ROWS)
-    return model.predict, state.log_history[-1]["train_runtime"] * (steps / state.global_step - 1), note
+    undone = state.log_history[-1]["train_runtime"] * (steps / state.global_step - 1) if steps > most_steps else 0
+    return model.predict, undone, note
 
 
 def _default_pairs(labels):

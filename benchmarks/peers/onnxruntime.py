@@ -1,7 +1,7 @@
 """ONNX Runtime after its transformer optimiser. Its int8 is dynamic, with a scale for each channel."""
 
 from benchmarks import store
-from benchmarks.machine import threads
+from benchmarks.machine import has_vnni, threads
 from benchmarks.peers.batching import batched, on_arrays
 from benchmarks.peers.tuning import at_best, in_streams
 
@@ -34,5 +34,6 @@ def _convert(folder, job):
     if not (fused := optimize_for_ort(program.model)[1])["attention"]:
         raise RuntimeError(f"ONNX Runtime would not be at its best, since attention was not fused: {fused}")
     program.save(plain, external_data=False)
-    options = {"per_channel": True, "extra_options": {"DefaultTensorType": onnx.TensorProto.FLOAT}}
+    options = {"per_channel": True, "reduce_range": not has_vnni()}
+    options["extra_options"] = {"DefaultTensorType": onnx.TensorProto.FLOAT}
     quantize_dynamic(plain, folder / "int8.onnx", ["MatMul", "Attention"], **options)

@@ -72,9 +72,9 @@ def _finetune(
     locate(name)
     began += time.monotonic() - fetching  # a download is not part of --minutes
     start = Description.read(name)
-    if "task" not in options and (task := inheritance.other_task(start, examples)):
+    if "task" not in options and (other := inheritance.other_task(start, examples)):
         with suppress(DataError):  # then it is not more of the same
-            examples = _read(data, options | {"task": task})
+            examples = _read(data, options | {"task": other})
     require_readable(start, examples)
     options = with_recipe(options, start, examples)
     training, validation = _split(examples, valid, start, options)
