@@ -3,11 +3,11 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.publishing import check_destination
@@ -91,27 +91,26 @@ def _finetune(
         outcome.task.returned_to(outcome.course.best_merit)
         settings, results = outcome.task.finish(validation)
         report = _report(run, outcome, assess(validation, results, target.labels).scores(), baseline, previous)
-        task = outcome.task
         if valid is None and options.get("from_probe") and len(examples) < FEW_ROWS and "minutes" not in options:
-            target, task, settings = _on_every_row(run, examples, task, snapshots)
-            report = replace(report, warnings=[*report.warnings, _SCORED_BEFORE.format(len(examples))])
+            outcome = _on_every_row(run, examples, outcome.task, snapshots)
+            target, settings = outcome.task.call.description, outcome.task.settings
+            report = replace(report, warnings=[*outcome.warnings, _SCORED_BEFORE.format(len(examples))])
         finished = replace(target, name=str(out), settings=settings, report=report)
-        model = Model(finished, task.network, kernels, new_origin(start, target))
+        model = Model(finished, outcome.task.network, kernels, new_origin(start, target))
         if ranks.is_first:
             model.save(out, options.get("overwrite", False))
     return model
 
 
-def _on_every_row(
-    run: TrainingRun, examples: Examples, scored: Task, snapshots: Snapshots
-) -> tuple[Description, Task, Mapping[str, Any]]:
+def _on_every_row(run: TrainingRun, examples: Examples, scored: Task, snapshots: Snapshots) -> Outcome:
     """The run again with its validation rows, which are worth several points where there are so few."""
     say("Training again on every row.")
     target = shaped(run.start, examples, run.options)
     again = replace(run, target=target, training=examples, options=run.options | {"restarts": 1})
-    task = again.best(snapshots.part(run.options.get("restarts", 1))).task
-    assert isinstance(task, Classify) and isinstance(scored, Classify)
-    return target, task, task.rescale(scored.gain)
+    outcome = again.best(snapshots.part(run.options.get("restarts", 1)))
+    assert isinstance(outcome.task, Classify) and isinstance(scored, Classify)
+    outcome.task.rescale(scored.gain)
+    return outcome
 
 
 def _read(data: tuple[Data, ...], options: FinetuneOptions, like: Examples | None = None) -> Examples:
