@@ -5,8 +5,9 @@ import struct
 import zipfile
 from collections import OrderedDict
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,7 +28,7 @@ def unpickle(file: Path, nested_under: str | None = None) -> dict[str, Tensor]:
             if zipped:
                 content = _unwrapped(torch.load(file, weights_only=True, map_location="cpu", mmap=True), nested_under)
             else:
-                content = _OldFormat(stream, file.stat().st_size).read(nested_under)
+                content = _read_old_format(stream, file.stat().st_size, nested_under)
         except Exception as error:  # a broken pickle can raise almost anything
             if isinstance(error, MemoryError) or "allocate memory" in str(error):
                 raise
@@ -56,25 +57,12 @@ class _View:
         return storages[self.storage].as_strided(self.shape, self.strides, self.offset)  # which checks the bounds
 
 
-class _OldFormat(pickle.Unpickler):
-    """From before PyTorch 1.6, as many older checkpoints are. torch itself now opens it only without restrictions.
+class _TensorUnpickler(pickle.Unpickler):
+    """Notes each storage's type in `dtypes`, by its name."""
 
-    Five pickles follow each other: a magic number, a version, facts about the machine, the content, and the names of
-    its storages. Then comes each storage, as its length and its bytes.
-    """
-
-    def __init__(self, stream: BinaryIO, size: int) -> None:
+    def __init__(self, stream: BufferedReader, dtypes: dict[str, torch.dtype]) -> None:
         super().__init__(stream)
-        self._stream, self._size, self._dtypes = stream, size, dict[str, torch.dtype]()
-
-    def read(self, nested_under: str | None) -> Any:
-        magic, _, machine, content, names = (self._next() for _ in range(5))
-        if magic != _MAGIC or not machine["little_endian"]:
-            raise ValueError("another format")
-        storages = {name: self._storage(self._dtypes[name]) for name in names}
-        if not isinstance(content := _unwrapped(content, nested_under), dict):
-            return None
-        return {name: each.of(storages) if isinstance(each, _View) else None for name, each in content.items()}
+        self._dtypes = dtypes
 
     def find_class(self, module: str, name: str) -> Any:
         match module, name:
@@ -95,19 +83,30 @@ class _OldFormat(pickle.Unpickler):
         self._dtypes[name] = _STORAGES[kind]
         return name
 
-    def _next(self) -> Any:
-        """By a reader of its own, since each pickle numbers its objects from 0."""
-        reader = _OldFormat(self._stream, self._size)
-        reader._dtypes = self._dtypes
-        return reader.load()
 
-    def _storage(self, dtype: torch.dtype) -> Tensor:
-        (count,) = struct.unpack("<Q", self._stream.read(8))
-        if count * dtype.itemsize > self._size - self._stream.tell():
-            raise EOFError
-        raw = torch.empty(count * dtype.itemsize, dtype=torch.uint8)
-        raw.numpy()[:] = memoryview(self._stream.read(len(raw)))
-        return raw.view(dtype)
+def _read_old_format(stream: BufferedReader, size: int, nested_under: str | None) -> Any:
+    """From before PyTorch 1.6, as many older checkpoints are. torch itself now opens it only without restrictions.
+
+    Five pickles follow each other: a magic number, a version, facts about the machine, the content, and the names of
+    its storages. Then comes each storage, as its length and its bytes.
+    """
+    dtypes: dict[str, torch.dtype] = {}
+    magic, _, machine, content, names = (_TensorUnpickler(stream, dtypes).load() for _ in range(5))
+    if magic != _MAGIC or not machine["little_endian"]:
+        raise ValueError("another format")
+    storages = {name: _read_storage(stream, size, dtypes[name]) for name in names}
+    if not isinstance(content := _unwrapped(content, nested_under), dict):
+        return None
+    return {name: each.of(storages) if isinstance(each, _View) else None for name, each in content.items()}
+
+
+def _read_storage(stream: BufferedReader, size: int, dtype: torch.dtype) -> Tensor:
+    (count,) = struct.unpack("<Q", stream.read(8))
+    if count * dtype.itemsize > size - stream.tell():
+        raise EOFError
+    raw = torch.empty(count * dtype.itemsize, dtype=torch.uint8)
+    stream.readinto(raw.numpy().data)
+    return raw.view(dtype)
 
 
 def _unwrapped(content: Any, nested_under: str | None) -> Any:

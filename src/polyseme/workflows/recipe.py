@@ -23,7 +23,7 @@ _FOR_TRAINED_WEIGHTS = ("lm_epochs", "layer_decay", "unfreeze")
 _FOR_FEATURES = ("features", "lstm", "join")
 _ANOTHER_START = {"from_scratch", "transfer_layers", "text_to_text", "lm_weight"}
 _ULMFIT_LAYERS = 3
-_FEW_ROWS = 500
+_PROBES_BELOW = 500  # rows
 
 
 def with_recipe(options: FinetuneOptions, start: Description, examples: Examples) -> FinetuneOptions:
@@ -48,13 +48,10 @@ def _usual(start: Description, examples: Examples, options: FinetuneOptions) -> 
     if task in ("embed", "seq2seq", "lm") or options.keys() & _ANOTHER_START:
         return {}
     if isinstance(backbone, TransformerSpec):
-        is_few = task == "classify" and len(examples) < _FEW_ROWS and len(examples.texts[0]) == 1
+        is_few = task == "classify" and len(examples) < _PROBES_BELOW and len(examples.texts[0]) == 1
         reads_mean = start.pooling_files and isinstance(start.pooling, Pooling) and start.pooling.modes == ("mean",)
-        return (
-            {"from_probe": True}
-            if is_few and reads_mean and can_average(backbone) and "features" not in options
-            else {}
-        )
+        suits = is_few and reads_mean and can_average(backbone) and "features" not in options
+        return {"from_probe": True} if suits else {}
     if backbone.causal:
         return {} if "features" in options else _fitted("ulmfit", start, examples)
     if task == "tag":
