@@ -8,8 +8,8 @@ import polyseme
 from tests.support import reviews, tiny_model
 
 if not find_spec("gensim"):
-    collect_ignore = ["vectors/test_predicting.py", "workflows/test_pretrain_vectors.py", "tasks/test_neighbors.py"]
-    collect_ignore += ["tasks/test_word_tests.py", "checkpoint/foreign/test_vector_files.py"]
+    collect_ignore = ["vectors/test_predicting.py", "workflows/test_pretrain_vectors.py", "cli/test_vector_commands.py"]
+    collect_ignore += ["checkpoint/foreign/test_vector_files.py"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,8 +1,8 @@
 """Small models whose words' vectors are known."""
 
 import numpy as np
+import pytest
 import torch
-from gensim.models import KeyedVectors
 
 import polyseme
 from polyseme.catalog import FAMILIES
@@ -14,7 +14,8 @@ from polyseme.text.lexicon import Lexicon
 
 def static(folder, words, width=4):
     """Ours, and gensim's of the same vectors."""
-    table, theirs = np.random.default_rng(0).normal(size=(len(words), width)).astype(np.float32), KeyedVectors(width)
+    theirs = pytest.importorskip("gensim.models").KeyedVectors(width)
+    table = np.random.default_rng(0).normal(size=(len(words), width)).astype(np.float32)
     theirs.add_vectors(words, table)
     write_vectors_model(folder, FAMILIES["word2vec"], Vectors(words, table))
     return polyseme.load(folder), theirs
