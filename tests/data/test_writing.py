@@ -142,9 +142,9 @@ def test_a_failure_after_some_parts_leaves_nothing(saved, tmp_path, suffix):
 
 def test_parquet_without_pyarrow_gives_the_command(saved, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(OutputError, match=r"pip install .polyseme\[parquet\]"):
+    with pytest.raises(OutputError, match='pip install "pyarrow'):
         check_output("a.parquet")
-    with pytest.raises(DataError, match=r"pip install .polyseme\[parquet\]"):
+    with pytest.raises(DataError, match='pip install "pyarrow'):
         read_table(saved(b"PAR1\x15"), {})
 
 

@@ -232,7 +232,7 @@ def test_xlm_without_its_extra(stand_in, monkeypatch):
     folder, _ = stand_in("xlm")
     moses.tools.cache_clear()
     monkeypatch.setitem(sys.modules, "sacremoses", None)
-    with pytest.raises(ModelError, match=r'pip install "polyseme\[xlm\]"'):
+    with pytest.raises(ModelError, match='pip install "sacremoses'):
         load(folder)
 
 

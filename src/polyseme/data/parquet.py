@@ -12,13 +12,12 @@ from polyseme.data.records import from_record_parts, with_class_names
 from polyseme.data.source import starts_with
 from polyseme.data.table import PART_ROWS, Parts, Table, distinct_names
 from polyseme.errors import DataError, Error
+from polyseme.extras import needing
 
 
 def require_pyarrow(name: object, error: type[Error]) -> Any:
-    try:
+    with needing("parquet", f"{name}: Parquet", error):
         import pyarrow.parquet
-    except ImportError:
-        raise error(f'{name}: Parquet needs pyarrow. Run: pip install "polyseme[parquet]"') from None
     return pyarrow
 
 

@@ -1,18 +1,19 @@
 """A run's course while it goes on: in a metrics file, and perhaps in TensorBoard."""
 
 from contextlib import suppress
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 
-from polyseme.errors import OptionError, OutputError
+from polyseme.errors import OutputError
+from polyseme.extras import needing
 from polyseme.files import as_path, replacing, writing
 from polyseme.reports.course import METRICS, lines_of, metrics_file
 from polyseme.training.fitting import Course
 
 
 def require_tensorboard(folder: Path) -> None:
-    if not find_spec("tensorboard"):
-        raise OptionError('--tensorboard needs an extra. Install it: pip install "polyseme[tensorboard]"')
+    with needing("tensorboard", "--tensorboard"):
+        import_module("tensorboard")
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from polyseme.errors import ModelError
+from polyseme.extras import needing
 
 DEFAULT_LANGUAGE = "en"
 OTHER_SEGMENTERS = {"ja": "KyTea", "th": "PyThaiNLP", "zh": "Jieba"}  # XLM used these in place of Moses
@@ -23,10 +24,8 @@ def words(text: str, language: str | None, folds: bool) -> list[str]:
 @cache
 def tools(language: str) -> tuple[Any, Any]:
     """Neither keeps anything between calls, so threads may share them."""
-    try:
+    with needing("xlm", "This model's tokenizer", ModelError):
         from sacremoses import MosesPunctNormalizer, MosesTokenizer
-    except ImportError:
-        raise ModelError('This model\'s tokenizer needs sacremoses. Run: pip install "polyseme[xlm]"') from None
     return MosesPunctNormalizer(language, pre_replace_unicode_punct=True), MosesTokenizer(language)
 
 

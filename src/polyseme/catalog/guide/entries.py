@@ -105,7 +105,7 @@ ENTRIES = {
         "Studying transfer between languages. For applications, XLM-R is stronger.",
         {"15-languages": Count(249_071_384, 250), "100-languages": Count(571_696_960, 570)},
         {"FacebookAI/xlm-mlm-tlm-xnli15-1024": "15 languages, not Korean", "FacebookAI/xlm-mlm-100-1280": MULTILINGUAL},
-        note="Its tokenizer needs `pip install 'polyseme[xlm]'`.",
+        note="Its tokenizer needs the extra `xlm`.",
     ),
     "xlm-roberta": Entry(
         "XLM-R", "Conneau et al. 2020", "masked tokens",
