@@ -11,6 +11,7 @@ from polyseme.catalog.elmo import ELMO
 from polyseme.catalog.family import Config
 from polyseme.checkpoint.vectors import write_model
 from polyseme.errors import ModelError
+from polyseme.extras import needing
 from polyseme.files import read_object
 from polyseme.packing import Floats
 from polyseme.text.lexicon import Lexicon
@@ -22,7 +23,8 @@ _LONGEST_WORD = 1000
 
 
 def convert_elmo(folder: Path, weights: Path, options: Path) -> None:
-    from polyseme.checkpoint.foreign.hdf5 import datasets  # h5py is slow to import
+    with needing("elmo", f"Reading {weights}", ModelError):
+        from polyseme.checkpoint.foreign.hdf5 import datasets
 
     config = _config(options)
     with datasets(weights, described_by=options) as file:
