@@ -22,6 +22,7 @@ _BETWEEN_FULL_COLLECTIONS = 1000  # lesser ones; Python has 10
 app.command(analyze, sort_key=20)
 app.command(compare, sort_key=21)
 app.command(families, sort_key=99)
+app.register_install_completion_command(help="Set up Tab completion in bash, zsh, fish or PowerShell.")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
