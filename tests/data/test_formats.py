@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from polyseme.data import source
+from polyseme.data import limits
 from polyseme.data.reading import read_table
 from polyseme.errors import DataError
 
@@ -151,7 +151,7 @@ def test_a_folder_for_each_class(saved, tmp_path):
 
 
 def test_gzip_expansion_is_bounded(saved, monkeypatch):
-    monkeypatch.setattr(source, "_ALWAYS_UNPACKED", 1000)
+    monkeypatch.setattr(limits, "_ALWAYS_UNPACKED", 1000)
     with pytest.raises(DataError, match="200 times its size"):
         read_table(saved(gzip.compress(b"a\n" * 100_000)), {})
 

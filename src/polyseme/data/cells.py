@@ -4,16 +4,19 @@ import ast
 import json
 import math
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from polyseme.data.labels import is_number, label_key
+from polyseme.data.limits import LONGEST_TEXT
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _NUMPY_ITEM = re.compile(rf"{_QUOTED}|-?\d+")
-_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}|-?\d++)\s*+)+\]")
+_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}|-?\d++)\s*+)++\]")
 _BITS = {"0": False, "false": False, "1": True, "true": True}
+_muting = threading.Lock()  # two threads at once would leave the process's warnings off for good
 
 
 def as_value(cell: str) -> Any:
@@ -25,10 +28,12 @@ def as_value(cell: str) -> Any:
         return json.loads(cell, strict=False)
     except (ValueError, RecursionError):
         pass
+    if len(cell) > LONGEST_TEXT:  # Python's parser takes hundreds of bytes for each item
+        return None
     if _NUMPY_LIST.fullmatch(cell):  # it has no commas, so Python would glue its strings together
         cell = f"[{', '.join(_NUMPY_ITEM.findall(cell))}]"
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _muting, warnings.catch_warnings(action="ignore"):
             return ast.literal_eval(cell)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None

@@ -11,7 +11,16 @@ from itertools import zip_longest
 from typing import Any
 
 from polyseme.data import excel, folders, json_files, parquet
-from polyseme.data.corpus_tables import MAY_BE_LINES, Document, Tables, choose_use, is_table, may_have_columns, sniffed
+from polyseme.data.corpus_tables import (
+    MAY_BE_LINES,
+    Document,
+    Tables,
+    as_pair,
+    choose_use,
+    is_table,
+    may_have_columns,
+    sniffed,
+)
 from polyseme.data.documents import Layout, gathered, lines_of, marked_layout, plain_layout
 from polyseme.data.inputs import PART_CHARACTERS
 from polyseme.data.reading import asks_only_for, table_parts, text_option
@@ -116,8 +125,7 @@ def aligned_reader(names: Sequence[str], options: ReadOptions) -> Reader:
             files = [stack.enter_context(_text_file(*each)) for each in zip(names, encodings, strict=True)]
             sides = ((text for piece in file.pieces(PART_CHARACTERS) for _, text in piece.lines()) for file in files)
             for line, texts in enumerate(zip_longest(*sides, fillvalue=""), 1):
-                pair = tuple(map(str.strip, texts))
-                yield pair if all(pair) else Skipped(line, "an empty side")
+                yield as_pair(line, *map(str.strip, texts))
 
     return Reader(",".join(names), names, items, f"aligned {encodings}", paired=True)
 

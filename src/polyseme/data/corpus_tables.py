@@ -13,6 +13,7 @@ from polyseme.data.documents import parts_of, without_markup
 from polyseme.data.examples import labelled_rows
 from polyseme.data.grid import count_names
 from polyseme.data.hints import Hints
+from polyseme.data.limits import LONGEST_TEXT
 from polyseme.data.lookup import Column, Key, candidates, index_of, keys_of, name_of
 from polyseme.data.readers.outcome import Fault
 from polyseme.data.readers.outputs import read_outputs
@@ -65,10 +66,14 @@ class Use:
         read = read_outputs(table, {"text": text, "label": second}, None, "seq2seq")
         for line, texts, outputs in zip(table.lines, read.texts, read.targets, strict=True):
             first = _JOINER.join(filter(None, map(str.strip, texts)))
-            if isinstance(outputs, Fault) or not first:
-                yield Skipped(line, "an empty side")
-            else:
-                yield from ((first, output) for output in outputs)
+            seconds = [""] if isinstance(outputs, Fault) or not first else outputs
+            yield from (as_pair(line, first, each) for each in seconds)
+
+
+def as_pair(line: int, first: str, second: str) -> Document | Skipped:
+    if max(len(first), len(second)) > LONGEST_TEXT:
+        return Skipped(line, f"a side of over {LONGEST_TEXT:,} characters")
+    return (first, second) if first and second else Skipped(line, "an empty side")
 
 
 def sniffed(name: str, head: str, options: ReadOptions) -> Table:

@@ -4,25 +4,28 @@ The csv module cannot be asked that: it either merges rows at a stray quote or s
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from itertools import islice
 from statistics import mode
 
 from polyseme.data.grid import HEADER_DEPTH, count_names
 from polyseme.data.labels import is_number, is_usual_label
 from polyseme.data.names import label_rank
-from polyseme.data.profiles import profiles
+from polyseme.data.profiles import ends_of, profiles
 from polyseme.data.source import Piece
-from polyseme.data.table import Row
+from polyseme.data.table import Parts, Row
 
 FORMATS = {"\t": "tsv", ";": "csv", ",": "csv", "|": "csv"}
 _SAMPLE = 100_000
-_LONGEST_CELL = 1 << 23
+_MOST_HELD = 1 << 23  # characters after an opening quote, before it is looked up whether anything closes it
+_IN_QUOTES = r'(?:[^"]++|"")*+'
+_MOST_SEARCHES = 100  # of one row, for cells as they would be quoted
 _PUNCTUATION = re.compile(r"[,;](?= )|(?<=\d),(?=\d{3}(?!\d))")
 
 
 def find_separator(text: str, expected: Collection[str]) -> str | None:
     """None for lines that are not a table, though they may be full of commas."""
-    sample = text[: text.find("\n", _SAMPLE) + 1 or None]
+    sample = _first_lines(text)
     tables = {separator: _cells(sample, separator) for separator in FORMATS}
     names = {separator: _header_names(rows, expected) for separator, rows in tables.items()}
     if max(names.values()) > 1:
@@ -34,7 +37,7 @@ def find_separator(text: str, expected: Collection[str]) -> str | None:
     return max(fitting, key=lambda separator: _regularity(tables[separator]), default=None)
 
 
-def split_rows(pieces: Iterable[Piece], separator: str) -> Iterator[list[Row]]:
+def split_rows(pieces: Parts[Piece], separator: str) -> Iterator[list[Row]]:
     doubt = 0  # that quotes are quoting, from all the text so far
     for piece in _whole_rows(pieces, separator):
         rows, stray = _mended_rows(piece.text, separator)
@@ -46,7 +49,7 @@ def split_rows(pieces: Iterable[Piece], separator: str) -> Iterator[list[Row]]:
             yield _placed(rows, piece)
 
 
-def split_lines(pieces: Iterable[Piece], expected: Collection[str]) -> Iterator[list[Row]]:
+def split_lines(pieces: Parts[Piece], expected: Collection[str]) -> Iterator[list[Row]]:
     """One cell a row. A spreadsheet quotes a single column as it does any other; a plain list of texts does not."""
     has_header = is_plain = False
     for piece in _whole_rows(pieces, "\n"):
@@ -59,22 +62,43 @@ def split_lines(pieces: Iterable[Piece], expected: Collection[str]) -> Iterator[
         )
 
 
-def _whole_rows(pieces: Iterable[Piece], separator: str) -> Iterator[Piece]:
+def _first_lines(text: str) -> str:
+    """A line that would fill the sample alone gives only its ends."""
+    lines, size = [], 0
+    for found in re.finditer(".*\n", text):
+        lines.append(found[0] if len(found[0]) < _SAMPLE else ends_of(found[0]))
+        if (size := size + len(lines[-1])) > _SAMPLE:
+            break
+    return "".join(lines)
+
+
+def _whole_rows(pieces: Parts[Piece], separator: str) -> Iterator[Piece]:
     """The pieces cut anew, so that none ends inside a quoted cell."""
-    ends, opening = re.escape(separator) + r"\n", r' *+"(?:[^"]++|"")*+'
+    ends, opening = re.escape(separator) + r"\n", rf' *+"{_IN_QUOTES}'
     cell = rf'(?:{opening}" *+(?=[{ends}])|(?!{opening}\Z)[^{ends}]*+)'
     rows = re.compile(rf"(?:(?:{cell}(?!\n)[{ends}])*+{cell}\n)*+")
-    held = None
+    line, held, open_until = 1, list[str](), 0
     for piece in pieces:
-        if held:
-            found = rows.match(held.text)
-            whole, rest = held.cut(found.end() if found and len(held.text) < _LONGEST_CELL else len(held.text))
+        if held and piece.line > open_until:
+            found = rows.match(text := "".join(held))
+            end = found.end() if found else 0
+            if len(text) - end > _MOST_HELD and not (open_until := _closing(pieces, piece.line, ends)):
+                end = len(text)  # the quote is a stray one
+            whole, rest = Piece(line, text).cut(end)
             if whole.text:
                 yield whole
-            piece = Piece(rest.line, rest.text + piece.text)
-        held = piece
-    if held:
-        yield held
+            line, held = rest.line, [rest.text]
+        held.append(piece.text)
+    yield Piece(line, "".join(held))
+
+
+def _closing(pieces: Parts[Piece], line: int, ends: str) -> int:
+    """The first line of the piece that closes a quoted cell which is open at `line`, or 0 if none does."""
+    after = re.compile(rf'{_IN_QUOTES}(?:(?P<quote>")(?P<end> *+[{ends}])?)?')
+    for piece in pieces:
+        if piece.line >= line and (found := after.match(piece.text)) and found["quote"]:
+            return piece.line if found["end"] else 0
+    return 0
 
 
 def _placed(rows: list[Row], piece: Piece) -> list[Row]:
@@ -101,14 +125,16 @@ def _mended_rows(text: str, separator: str) -> tuple[list[Row], int]:
             stray += 1
         else:
             mended.append(row)
-            stray += any(cell.startswith('"') and cell.replace('"', '""') not in "\n".join(span) for cell in row.cells)
+            written = "\n".join(span)
+            opened = islice((cell for cell in row.cells if cell.startswith('"')), _MOST_SEARCHES)
+            stray += any(cell.replace('"', '""') not in written for cell in opened)
     return mended, stray
 
 
 def _quoted_rows(text: str, separator: str) -> Iterator[Row]:
     """Quotes count only where they wrap a whole cell. The text must end in a line break."""
     ends = re.escape(separator) + r"\n"
-    cell = re.compile(rf'(?: *+"((?:[^"]++|"")*+)" *+|([^{ends}]*+))([{ends}])')
+    cell = re.compile(rf'(?: *+"({_IN_QUOTES})" *+|([^{ends}]*+))([{ends}])')
     line, start = 1, 0
     while (end := text.find("\n", start)) >= 0:
         if '"' in (whole := text[start:end]):

@@ -11,6 +11,7 @@ from polyseme.data.hints import Hints
 from polyseme.data.inference import MOST_NUMBERED_CLASSES, infer_task
 from polyseme.data.label_lists import holds_label_lists
 from polyseme.data.labels import fold, has_fraction, is_number, label_key, label_order, respelled
+from polyseme.data.limits import LONGEST_LABEL, require_short
 from polyseme.data.lookup import Key, cells_of
 from polyseme.data.readers import answers, choices, classes, outputs, scores, tags
 from polyseme.data.readers.outcome import Fault, Outcome
@@ -119,6 +120,7 @@ def labelled_rows(
         )
     task = task or infer_task(table, options)
     read = _READERS[task](table, options, remembered)
+    _require_short(table, task, read)
     kept, skipped = [], list(table.skipped)
     for at, (line, text, target) in enumerate(zip(table.lines, read.texts, read.targets, strict=True)):
         if read.text and not any(map(str.strip, text)):
@@ -155,6 +157,14 @@ def using_as_text(table: Table, text: Sequence[Key]) -> str:
 def skipped_notes(name: str, skipped: Sequence[Skipped]) -> list[str]:
     count = len(skipped)
     return [f"Skipped {count:,} row{'s' * (count > 1)} of {name}: {summarise(skipped)}."] if skipped else []
+
+
+def _require_short(table: Table, task: Task, read: Outcome) -> None:
+    require_short(table, read.texts)
+    if task in ("seq2seq", "lm"):
+        require_short(table, [() if isinstance(written, Fault) else written for written in read.targets])
+    labels = [() if isinstance(target, Fault) else labels_in(task, target) for target in read.targets]
+    require_short(table, labels, "label", LONGEST_LABEL)
 
 
 def _fault(examples: Examples) -> str | None:

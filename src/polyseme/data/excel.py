@@ -1,5 +1,8 @@
 """The sheets of a workbook, as rows of text."""
 
+import re
+import zipfile
+import zlib
 from collections.abc import Collection
 from dataclasses import replace
 from typing import IO
@@ -8,22 +11,32 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from polyseme.data.grid import tabulate
 from polyseme.data.labels import fold
+from polyseme.data.limits import MOST_EMPTY_CELLS, require_modest
 from polyseme.data.records import as_text
 from polyseme.data.source import UnknownFormatError, starts_with
 from polyseme.data.table import Parts, Row, Table, joined, listed
 from polyseme.errors import DataError
 
+_ZIP = b"PK\x03\x04"
+_CHUNK = 1 << 22
+_SHARED_END = re.compile(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>")
+_SHARED_USE = re.compile(rb't="s"[^<>]{0,100}><(?:\w+:)?v>(\d{1,10})<')
+
 
 def is_workbook(file: IO[bytes]) -> bool:
-    return starts_with(file, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+    return starts_with(file, _ZIP, b"\xd0\xcf\x11\xe0")
 
 
 def read_workbook(name: str, file: IO[bytes], sheet: str | int | None, expected: Collection[str]) -> Table:
     try:
+        if starts_with(file, _ZIP):
+            _require_modest(name, file)
         book = CalamineWorkbook.from_filelike(file)
         titles = book.sheet_names if sheet is None else [_named_sheet(name, book.sheet_names, sheet)]
         tables = {title: _read_sheet(name, book, title, expected) for title in titles}
-    except CalamineError:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        if "Cell limit" in str(error):
+            raise _too_spread_out(name) from None
         raise UnknownFormatError(
             f"{name} is an archive, or a workbook that is damaged or has a password. "
             "Unpack it, or save it again as .xlsx without a password."
@@ -43,9 +56,38 @@ def read_workbook(name: str, file: IO[bytes], sheet: str | int | None, expected:
 
 
 def _read_sheet(name: str, book: CalamineWorkbook, title: str, expected: Collection[str]) -> Table:
-    values = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-    rows = [Row(line, [as_text(value) for value in row]) for line, row in enumerate(values, 1)]
+    sheet, rows = book.get_sheet_by_name(title, load_merged_cells=False), []
+    if sheet.start and sheet.end:
+        if (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_EMPTY_CELLS:
+            raise _too_spread_out(name)
+        margin = [""] * sheet.start[1]  # the rows come from the first, but without the empty columns on their left
+        for line, values in enumerate(sheet.iter_rows(), 1):
+            is_empty = values.count("") == len(values)
+            rows.append(Row(line, [] if is_empty else margin + [as_text(value) for value in values]))
     return tabulate(name, "excel", None, Parts.of(rows), expected).first
+
+
+def _too_spread_out(name: str) -> DataError:
+    return DataError(
+        f"A sheet of {name} spans over {MOST_EMPTY_CELLS:,} cells, which is the limit. "
+        "Delete stray cells far from the table (Ctrl+End goes to the last), or choose another with --sheet."
+    )
+
+
+def _require_modest(name: str, file: IO[bytes]) -> None:
+    """A workbook is a zip file, in which any number of cells may stand for one shared string."""
+    packed = file.seek(0, 2)
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        require_modest(name, packed, size := sum(member.file_size for member in members))
+        strings = (archive.read(each) for each in members if each.filename.lower().endswith("sharedstrings.xml"))
+        lengths = dict(enumerate(map(len, _SHARED_END.split(next(strings, b"")))))
+        for member in (each for each in members if "worksheets/" in each.filename):
+            with archive.open(member) as sheet:
+                while chunk := sheet.read(_CHUNK):
+                    size += sum(lengths.get(int(index), 0) for index in _SHARED_USE.findall(chunk))
+                    require_modest(name, packed, size)
+    file.seek(0)
 
 
 def _data_sheets(tables: dict[str, Table]) -> dict[str, Table]:

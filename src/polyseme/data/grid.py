@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from statistics import mode
+from operator import ne
+from statistics import median_low, mode
 
-from polyseme.data.labels import fold, is_number
+from polyseme.data.labels import is_number
+from polyseme.data.limits import MOST_COLUMNS, require_filled, require_narrow
 from polyseme.data.names import is_known
-from polyseme.data.profiles import Profile, is_code, profiles
+from polyseme.data.profiles import Profile, glimpse, is_code, profiles
 from polyseme.data.table import EMPTY_ROW, Parts, Row, Skipped, Table, distinct_names
 
 HEADER_DEPTH = 20
@@ -19,11 +21,13 @@ def tabulate(
     rows = [row for row in grids.first if not _is_blank(row)]
     if not rows:
         return Parts.of(Table(name, format, encoding, (), False, [], [], []))
+    require_narrow(name, median_low(len(row.cells) for row in rows))
+    rows = [row for row in rows if len(row.cells) <= MOST_COLUMNS]  # the others have stray separators
     top = _find_header(rows, expected)
     header = [] if top is None else rows[top].cells
     start = 0 if top is None else rows[top].line
     body = (row for grid in grids for row in grid if row.line > start and not _is_blank(row))
-    width = _width(header, body, format)
+    require_narrow(name, width := _width(header, body, format))
     columns = distinct_names(_fitted(header, width)) if header or width > 1 else ("text",)
 
     def tables() -> Iterator[Table]:
@@ -45,6 +49,7 @@ def tabulate(
                         skipped.append(Skipped(row.line, "the header again"))
                     else:
                         kept.append(row)
+            require_filled(name, len(kept) * width - sum(len(row.cells) for row in kept))
             cells = [_fitted(row.cells, width) for row in kept]
             yield Table(name, format, encoding, columns, bool(header), cells, [row.line for row in kept], skipped)
 
@@ -52,7 +57,7 @@ def tabulate(
 
 
 def count_names(cells: Sequence[str], expected: Collection[str]) -> int:
-    return len({cell for cell in cells if is_known(cell) or fold(cell) in expected})
+    return len({cell for cell in cells if is_known(cell) or (expected and glimpse(cell) in expected)})
 
 
 def _find_header(rows: Sequence[Row], expected: Collection[str]) -> int | None:
@@ -77,11 +82,12 @@ def _find_header(rows: Sequence[Row], expected: Collection[str]) -> int | None:
 def _starts_table(rows: Sequence[Row], at: int) -> bool:
     """Whether a row of column names is the header, and not data such as `feedback,question`."""
     cells, above = rows[at].cells, [row.cells for row in rows[:at]]
-    sample = (row.cells for row in rows[at + 1 :: 1 + len(rows) // 1000])
-    body = [row for row in sample if list(map(fold, row)) != list(map(fold, cells))]
+    sample, folded = (row.cells for row in rows[at + 1 :: 1 + len(rows) // 1000]), list(map(glimpse, cells))
+    body = [row for row in sample if len(row) != len(cells) or any(map(ne, map(glimpse, row), folded))]
     columns = list(zip(profiles(body, _extent(cells)), profiles(above, _extent(cells)), strict=True))
     alike = sum(
-        _extent(row) == len(columns) and all(_fits(fold(cell), *pair) for cell, pair in zip(row, columns, strict=False))
+        _extent(row) == len(columns)
+        and all(_fits(glimpse(cell), *pair) for cell, pair in zip(row, columns, strict=False))
         for row in above
     )
     return alike <= len(above) / 2 and _heads(cells, body, named=True)
@@ -101,7 +107,8 @@ def _fits(cell: str, below: Profile, above: Profile) -> bool:
 
 def _heads(cells: Sequence[str], body: Sequence[Sequence[str]], named: bool) -> bool:
     """Whether a row differs from those below it as a header would."""
-    columns = [(fold(cell), column) for cell, column in zip(cells, profiles(body, len(cells)), strict=True) if cell]
+    described = zip(cells, profiles(body, len(cells)), strict=True)
+    columns = [(glimpse(cell), column) for cell, column in described if cell]
     recurring = [cell for cell, column in columns if column.classes and cell in column.values]
     if named and not any(map(is_known, recurring)):
         return True

@@ -8,13 +8,15 @@ from polyseme.data.columns import Columns, find_text, recall_text
 from polyseme.data.examples import Text, hints_from, skipped_notes, texts_of, using_as_text
 from polyseme.data.labelled import LABEL_TEXT
 from polyseme.data.labels import label_key
+from polyseme.data.limits import LONGEST_TEXT, require_short
 from polyseme.data.reading import require_types, table_parts, text_option
 from polyseme.data.records import read_objects
-from polyseme.data.table import EMPTY_ROW, Data, Parts, Skipped, Table, joined, sliced, summarise
+from polyseme.data.table import EMPTY_ROW, PART_ROWS, Data, Parts, Skipped, Table, joined, sliced, summarise
 from polyseme.errors import DataError
 from polyseme.options import ReadOptions
 
 PART_CHARACTERS = 1 << 20
+_PART_SCORES = 1 << 21  # a row's result may hold one for each label
 _READ_ONE_TEXT = (None, "classify", "multilabel", "regress", "embed", "seq2seq", "lm")  # and take it to the letter
 
 
@@ -51,9 +53,12 @@ def stream_inputs(
 
     `labels` are the model's. They help to tell a label before a text from the text's first word.
     """
+    rows_at_once = min(PART_ROWS, rows_in_a_part(labels))
     if task in _READ_ONE_TEXT and _are_texts(data) and (remembered is None or len(remembered.text) == 1):
         require_types(options)
-        for part in sliced(whole := read_objects(data)):
+        whole = read_objects(data)
+        require_short(whole, whole.rows)
+        for part in sliced(whole, rows_at_once):
             yield Inputs(part, [(text,) for (text,) in part.rows], total=len(whole.rows))
         return
     are_lists = isinstance(data, list | tuple) and all(isinstance(row, list | tuple) for row in data)
@@ -69,8 +74,10 @@ def stream_inputs(
     with table_parts(data, options, hints, PART_CHARACTERS) as parts:
         tables = parts.map(_with_blank_lines)
         first = next((table for table in tables if table.rows), tables.first)
-        total, skipped = _counted(tables)
+        total, longest_row, skipped = _counted(tables)
         text, guesses = _text_columns(first, options, remembered, task) if first.rows else ((), [])
+        for table in tables if longest_row > LONGEST_TEXT else ():
+            require_short(table, texts_of(table, text, task) if table.rows else [])
         remarks = [*first.notes, *guesses, *skipped_notes(first.name, skipped)]
         if (
             first.rows
@@ -79,9 +86,14 @@ def stream_inputs(
         ):
             remarks.append(f"Every text in {first.name} is blank. If they are in another column, pass --text.")
         for table in tables:
-            for part in sliced(table):
+            for part in sliced(table, rows_at_once):
                 yield Inputs(part, texts_of(part, text, task) if part.rows else [], remarks, total)
                 remarks = []
+
+
+def rows_in_a_part(labels: Sequence[str]) -> int:
+    """How many may have their scores in memory at once."""
+    return max(1, _PART_SCORES // max(1, len(labels)))
 
 
 def _are_texts(data: Data) -> bool:
@@ -97,11 +109,12 @@ def _as_choices(row: Sequence[Any]) -> dict[str, Any]:
     return {"context": row[0], "choices": list(choices)}
 
 
-def _counted(tables: Parts[Table]) -> tuple[int, list[Skipped]]:
-    """How many rows are read, and those that are not."""
-    total, skipped = 0, list[Skipped]()
+def _counted(tables: Parts[Table]) -> tuple[int, int, list[Skipped]]:
+    """How many rows are read, the characters in the longest, and the rows that are not read."""
+    total, longest, skipped = 0, 0, list[Skipped]()
     for table in tables:
         total += len(table.rows)
+        longest = max(longest, max(map(len, map(" ".join, table.rows)), default=0))
         skipped += table.skipped
     if malformed := [row for row in skipped if row.malformed]:
         mend = (
@@ -110,7 +123,7 @@ def _counted(tables: Parts[Table]) -> tuple[int, list[Skipped]]:
             else "Mend or delete those rows"
         )
         raise DataError(f"{tables.first.name} has rows that cannot be read: {summarise(malformed)}. {mend}.")
-    return total, skipped
+    return total, longest, skipped
 
 
 def _text_columns(

@@ -6,13 +6,26 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from polyseme.data.limits import TOO_DEEP
 from polyseme.data.questions import Item, nested_format, unfolded
 from polyseme.data.records import SpelledFloat, from_record_parts, from_records, from_texts
 from polyseme.data.source import Piece
 from polyseme.data.table import EMPTY_ROW, Parts, Skipped, Table
 from polyseme.errors import DataError
 
-parse = json.JSONDecoder(parse_float=SpelledFloat, strict=False).decode
+_decode = json.JSONDecoder(parse_float=SpelledFloat, strict=False).decode
+
+
+def parse(text: str) -> Any:
+    """Raises only JSONDecodeError."""
+    try:
+        return _decode(text)
+    except json.JSONDecodeError:
+        raise
+    except RecursionError:
+        raise json.JSONDecodeError(TOO_DEEP, text, 0) from None
+    except ValueError:
+        raise json.JSONDecodeError("a number has thousands of digits", text, 0) from None
 
 
 def is_json(text: str) -> bool:
@@ -46,8 +59,8 @@ def _parsed(piece: Piece) -> Iterator[Item]:
     for line, text in piece.lines():
         try:
             yield line, parse(text) if text.strip() else Skipped(line, EMPTY_ROW)
-        except ValueError:
-            yield line, Skipped(line, "not valid JSON", malformed=True)
+        except json.JSONDecodeError as error:
+            yield line, Skipped(line, TOO_DEEP if error.msg == TOO_DEEP else "not valid JSON", malformed=True)
 
 
 def _from_document(name: str, encoding: str, document: Any) -> Table:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from polyseme.data import names
 from polyseme.data.labels import fold
-from polyseme.data.profiles import Profile, profiles
+from polyseme.data.profiles import Profile, profiles, sampled
 from polyseme.data.table import Table, listed
 from polyseme.errors import DataError
 
@@ -25,7 +25,7 @@ def keys_of(table: Table) -> Sequence[Key]:
 
 
 def index_of(table: Table, column: Key) -> int:
-    return column - 1 if isinstance(column, int) else table.columns.index(column)
+    return column - 1 if isinstance(column, int) else table.places[column]
 
 
 def name_of(table: Table, column: Key) -> str:
@@ -38,32 +38,33 @@ def cells_of(table: Table, column: Key) -> list[str]:
 
 
 def described(table: Table, column: Key) -> Column:
-    (holds,) = profiles([[cell] for cell in cells_of(table, column)], 1)
+    at = index_of(table, column)
+    (holds,) = profiles([(row[at],) for row in sampled(table.rows)], 1)
     return Column(column, name_of(table, column), holds)
 
 
 def candidates(table: Table, taken: Collection[Key | None] = ()) -> list[Column]:
     """Those that are neither taken nor ids."""
-    free = (key for key in keys_of(table) if key not in taken and not names.is_id(name_of(table, key)))
-    return [described(table, key) for key in free]
+    return [described(table, key) for key in _others(table, taken) if not names.is_id(name_of(table, key))]
 
 
 def named(table: Table, column: Key | None) -> Key | None:
     if not isinstance(column, str):
         return None
-    keys = dict(zip(table.columns, keys_of(table), strict=True))
-    return keys.get(column) or next((key for name, key in keys.items() if fold(name) == fold(column)), None)
+    alike = (name for name in table.columns if fold(name) == fold(column))
+    name = column if column in table.places else next(alike, None)
+    return None if name is None else keys_of(table)[table.places[name]]
 
 
 def first_called(table: Table, wanted: Iterable[str], taken: Collection[Key | None] = ()) -> Key | None:
     """The column with the earliest of these names, which are spelled as `names.plain` gives them."""
-    keys = {names.plain(name_of(table, key)): key for key in reversed(keys_of(table)) if key not in taken}
+    keys = {names.plain(name_of(table, key)): key for key in reversed(_others(table, taken))}
     return next((keys[name] for name in wanted if name in keys), None)
 
 
 def find(table: Table, column: Key | None) -> Key | None:
-    by_position = {str(position): key for position, key in enumerate(keys_of(table), 1)}
-    return named(table, column) or by_position.get(str(column))
+    by_position = (key for position, key in enumerate(keys_of(table), 1) if str(position) == str(column))
+    return named(table, column) or next(by_position, None)
 
 
 def resolve(table: Table, column: Key, flag: str) -> Key:
@@ -79,6 +80,11 @@ def best(columns: list[Column], rank: Callable[[str], int]) -> list[Column]:
 
 def preferring(columns: list[Column], test: Callable[[Profile], bool]) -> list[Column]:
     return [column for column in columns if test(column.holds)] or columns
+
+
+def _others(table: Table, taken: Collection[Key | None]) -> list[Key]:
+    barred = set(taken)
+    return [key for key in keys_of(table) if key not in barred]
 
 
 def its_columns(table: Table) -> str:

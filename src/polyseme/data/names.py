@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from polyseme.data.labels import fold
+from polyseme.data.limits import MOST_COLUMNS
 from polyseme.options import Task
 
 
@@ -138,6 +140,7 @@ def is_language(name: str) -> bool:
     return plain(name).removeprefix("translation ") in _LANGUAGES or bool(re.fullmatch(r"translation\.\w+", name))
 
 
+@lru_cache(MOST_COLUMNS)  # each search for a column spells them all
 def plain(name: str) -> str:
     """`answerKey`, `Answer_Key` and `answer.key` are all `answer key`."""
     return " ".join(re.findall(r"[^\W_]+", _spaced(name)))

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from polyseme.data.cells import as_list
 from polyseme.data.labels import fold, has_fraction, is_number
+from polyseme.data.limits import LONGEST_TEXT
 
 _SAMPLE = 1000
-_CODE = re.compile(r"[!-~]*\d[!-~]*|https?://\S+|\S+@\S+\.\w+")
+_END = 5000  # characters
+_CODE = re.compile(r"[!-/:-~]*+\d[!-~]*+|https?://\S++|\S[^\s@]*+@\S+\.\w++")
 _DATE = re.compile(r"\d{1,4}[-./년] ?\d{1,2}[-./월] ?\d{1,4}[.일]?(?:[ t][\d:.+ zapm오전후-]+)?")
 
 
@@ -64,9 +66,30 @@ def is_code(value: str) -> bool:
     return bool(_CODE.fullmatch(value) or _DATE.fullmatch(value))
 
 
+def ends_of(text: str) -> str:
+    """Without the middle of a long one, which tells no more of what it is."""
+    return text if len(text) <= 2 * _END else text[:_END] + text[-_END:]
+
+
+def glimpse(cell: str) -> str:
+    """Folded, and shortened unless it may be a list."""
+    return fold(cell if len(cell) <= LONGEST_TEXT and cell.lstrip().startswith("[") else ends_of(cell))
+
+
+def sampled[Row](rows: Sequence[Row]) -> Sequence[Row]:
+    """From the whole file, since many are sorted by label."""
+    return rows[:: 1 + len(rows) // _SAMPLE]
+
+
 def profiles(rows: Sequence[Sequence[str]], width: int) -> list[Profile]:
-    # From the whole file, since many are sorted by label.
-    sample = rows[:: 1 + len(rows) // _SAMPLE]
-    columns = ([fold(row[column]) for row in sample if column < len(row)] for column in range(width))
-    counts = (Counter(filter(None, cells)) for cells in columns)
-    return [Profile(values, values.total() / max(1, len(sample))) for values in counts]
+    sample = sampled(rows)
+    columns = (Counter([row[column] for row in sample if column < len(row)]) for column in range(width))
+    return [_profile(cells, len(sample)) for cells in columns]
+
+
+def _profile(cells: Counter[str], rows: int) -> Profile:
+    values = Counter[str]()
+    for cell, count in cells.items():
+        if value := glimpse(cell):
+            values[value] += count
+    return Profile(values, values.total() / max(1, rows))

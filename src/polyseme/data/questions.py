@@ -64,5 +64,5 @@ def _squad(article: Any) -> Iterator[dict[str, Any] | str]:
                 }
             except KeyError as error:
                 yield f"no {error.args[0]}"
-            except (AttributeError, TypeError, ValueError):
+            except (AttributeError, TypeError, ValueError, OverflowError):
                 yield "a question not laid out as in SQuAD"

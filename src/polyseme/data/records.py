@@ -2,14 +2,20 @@
 
 import json
 import math
+import reprlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from typing import Any
 
+from polyseme.data.limits import DEEPEST, MOST_EMPTY_CELLS, TOO_DEEP, require_filled, require_narrow
 from polyseme.data.table import Parts, Skipped, Table, distinct_names, listed
 from polyseme.errors import DataError
+
+
+class _TooDeepError(DataError):
+    pass
 
 
 class SpelledFloat(float):
@@ -35,16 +41,18 @@ def as_text(value: object) -> str:
     return "" if value is None else str(value).lower()
 
 
-def as_plain(value: object) -> Any:
+def as_plain(value: object, depth: int = 0) -> Any:
     """The value in the types that JSON has."""
     if isinstance(value, str | int) or value is None or (type(value) is float and math.isfinite(value)):
         return value
+    _require_shallow(depth)
     if hasattr(value, "tolist"):
-        return as_plain(value.tolist())
+        return as_plain(value.tolist(), depth)
     if isinstance(value, Mapping):
-        return {str(key): as_plain(item) for key, item in value.items()}
+        return {str(key): as_plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [as_plain(item) for item in (value if isinstance(value, Sequence) else sorted(value, key=str))]
+        items = value if isinstance(value, Sequence) else sorted(value, key=str)
+        return [as_plain(item, depth + 1) for item in items]
     if type(value).__name__ == "NAType" or value != value:
         return None
     if isinstance(value, float) and math.isfinite(value):
@@ -83,33 +91,58 @@ def from_records(name: str, format: str, encoding: str | None, items: Iterable[t
 def from_record_parts(
     name: str, format: str, encoding: str | None, parts: Parts[list[tuple[int, object]]]
 ) -> Parts[Table]:
-    # A field may first occur in the last record.
-    keys = dict.fromkeys(
-        key for items in parts for _, item in items if isinstance(item, Mapping) for key, _ in _flattened(item)
-    )
+    keys: dict[str, object] = {}
+    for items in parts:  # a field may first occur in the last record
+        for record in (item for _, item in items if isinstance(item, Mapping)):
+            try:  # noqa: SIM105 (`suppress` would double the time)
+                keys.update(_flattened(record))
+            except _TooDeepError:
+                pass
+        require_narrow(name, len(keys))
+    places = {key: place for place, key in enumerate(keys)}
 
     def tabulate(items: list[tuple[int, object]]) -> Table:
         rows, lines, skipped, records = [], [], [], []
+        sizes = (sum(1 for _ in _flattened(item)) for _, item in items if isinstance(item, Mapping))
+        if len(items) * len(places) > MOST_EMPTY_CELLS:
+            require_filled(name, sum(len(places) - size for size in sizes))
         for line, item in items:
-            if isinstance(item, Mapping):
-                fields = dict(_flattened(item))
-                rows.append([as_text(fields.get(key)) for key in keys])
+            if not isinstance(item, Mapping):
+                skipped.append(item if isinstance(item, Skipped) else Skipped(line, "no named fields", malformed=True))
+            elif (row := _row(item, places)) is None:
+                skipped.append(Skipped(line, TOO_DEEP, malformed=True))
+            else:
+                rows.append(row)
                 lines.append(line)
                 records.append(item)
-            else:
-                skipped.append(item if isinstance(item, Skipped) else Skipped(line, "no named fields", malformed=True))
-        return Table(name, format, encoding, distinct_names(keys), True, rows, lines, skipped, records)
+        return Table(name, format, encoding, distinct_names(places), True, rows, lines, skipped, records)
 
     return parts.map(tabulate)
 
 
-def _flattened(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+def _row(record: Mapping[Any, Any], places: Mapping[str, int]) -> list[str] | None:
+    row = [""] * len(places)
+    try:
+        for key, value in _flattened(record):
+            row[places[key]] = as_text(value)
+    except _TooDeepError:
+        return None
+    return row
+
+
+def _flattened(record: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, object]]:
+    _require_shallow(depth)
     for key, value in record.items():
         # Lists side by side, such as the texts and starts of answers, make sense only together.
         if isinstance(value, Mapping) and not (value and all(map(_is_list, value.values()))):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{key}.", depth + 1)
         else:
             yield f"{prefix}{key}", value
+
+
+def _require_shallow(depth: int) -> None:
+    if depth >= DEEPEST:
+        raise _TooDeepError(f"The data is {TOO_DEEP}. Flatten it.")
 
 
 def _is_list(value: object) -> bool:
@@ -150,7 +183,7 @@ def from_texts(name: str, format: str, encoding: str | None, items: Sequence[Any
     for position, row in enumerate(rows, 1):
         if len(row) != len(columns) or not all(isinstance(cell, str) for cell in row):
             raise DataError(
-                f"Item {position} of {name} is {items[position - 1]!r:.60}. "
+                f"Item {position} of {name} is {reprlib.repr(items[position - 1]):.60}. "
                 "Pass only texts, only pairs of texts, or dicts with a text and a label."
             )
     cells = [[as_text(cell) for cell in row] for row in rows]

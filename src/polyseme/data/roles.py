@@ -5,13 +5,15 @@ Each function gives nothing where the table has no such columns.
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import permutations
+from itertools import product
 
 from polyseme.data import names
 from polyseme.data.cells import as_bit
 from polyseme.data.lookup import Column, Key, candidates, described, first_called, keys_of, name_of
 from polyseme.data.table import Table
 from polyseme.options import Task
+
+_MOST_TEXTS = 30  # columns, among which a pair is looked for
 
 
 def words_column(table: Table) -> Key | None:
@@ -114,9 +116,10 @@ def is_named_by_class(table: Table, source: Key, output: Key) -> bool:
 
 def named_pair(columns: list[Column]) -> tuple[Key, ...]:
     known = [column for column in columns if names.is_known(column.name)]
+    firsts = [column for column in known if not names.label_rank(column.name)]
     pairs = [
         (first.key, second.key)
-        for first, second in permutations(known, 2)
+        for first, second in product(firsts if len(firsts) <= _MOST_TEXTS else (), known)
         if names.are_pair(first.name, second.name)
         # `target` is more often a label.
         and not (names.label_rank(second.name) and any(c.holds.words < 3 or c.holds.classes for c in (first, second)))

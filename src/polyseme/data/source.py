@@ -1,25 +1,31 @@
 """A file's bytes, unpacked, and its text in pieces of whole lines."""
 
+import bz2
 import codecs
 import gzip
+import lzma
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import chardet
 
+from polyseme.data.limits import require_modest
 from polyseme.errors import DataError
 
 _CHUNK = 1 << 16
 _SAMPLE = 1 << 20
 _IN_MEMORY = 1 << 23
-_MOST_EXPANSION = 200
-_ALWAYS_UNPACKED = 1 << 28
+_PACKINGS: dict[str, tuple[list[bytes], Callable[[IO[bytes]], Any]]] = {  # first bytes, and how to open it
+    "a gzip": ([b"\x1f\x8b"], gzip.open),
+    "an xz": ([b"\xfd7zXZ\0"], lzma.open),
+    "a bzip2": ([b"BZh%d1AY&SY" % level for level in range(1, 10)], bz2.open),
+}
 
 
 class UnknownFormatError(DataError):
@@ -40,18 +46,16 @@ class Piece(NamedTuple):
 
 @contextmanager
 def opened(name: str) -> Iterator[IO[bytes]]:
-    """The content, to be read any number of times, though it came through a pipe or gzip."""
+    """The content, to be read any number of times, though it came through a pipe or was compressed."""
     with ExitStack() as stack:
         file = stack.enter_context(_open(name))
         try:
             if not file.seekable():
                 pipe, file = file, stack.enter_context(SpooledTemporaryFile(_IN_MEMORY))
                 shutil.copyfileobj(pipe, file)
-            if starts_with(file, b"\x1f\x8b"):
+            if packing := next((kind for kind, (marks, _) in _PACKINGS.items() if starts_with(file, *marks)), None):
                 packed, file = file, stack.enter_context(SpooledTemporaryFile(_IN_MEMORY))
-                _unpack(name, packed, file)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise DataError(f"{name} is a gzip file that is damaged or cut short. Copy or download it again.") from None
+                _unpack(name, packing, packed, file)
         except OSError as error:
             raise DataError(f"Cannot read {name}: {error.strerror}. Check its disk and the temporary folder.") from None
         yield file
@@ -172,13 +176,15 @@ def _open(name: str) -> IO[bytes]:
         raise DataError(f"There is no file {name}. Check the name and the folder.") from None
 
 
-def _unpack(name: str, packed: IO[bytes], plain: IO[bytes]) -> None:
-    most = max(_ALWAYS_UNPACKED, _MOST_EXPANSION * packed.seek(0, 2))
-    packed.seek(0)
-    with gzip.GzipFile(fileobj=packed, mode="rb") as content:
-        while chunk := content.read(_CHUNK):
-            plain.write(chunk)
-            if plain.tell() > most:
-                raise DataError(
-                    f"{name} unpacks to over {_MOST_EXPANSION} times its size. If you trust it, unpack it yourself."
-                )
+def _unpack(name: str, packing: str, packed: IO[bytes], plain: IO[bytes]) -> None:
+    lines = 0
+    try:
+        with _PACKINGS[packing][1](packed) as content:
+            while chunk := content.read(_CHUNK):
+                plain.write(chunk)
+                lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
+                require_modest(name, packed.tell(), plain.tell(), lines)
+    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if getattr(error, "errno", None):  # the system's own, where gzip's and bz2's have no number
+            raise
+        raise DataError(f"{name} is {packing} file that is damaged or cut short. Copy or download it again.") from None

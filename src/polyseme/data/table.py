@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from os import PathLike
 from typing import Any, NamedTuple, Protocol
@@ -60,6 +61,11 @@ class Table:
     def shape(self) -> tuple[str, int]:
         return self.format, len(self.columns)
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each column's, from 0."""
+        return {name: place for place, name in enumerate(self.columns)}
+
 
 class Parts[Part]:
     """One or more parts that can be gone through again and again. Only the first is kept."""
@@ -95,16 +101,20 @@ def joined(parts: Iterable[Table]) -> Table:
     )
 
 
-def sliced(table: Table) -> Iterator[Table]:
-    """Parts of at most `PART_ROWS` rows. Parquet is read in such parts already."""
-    if len(table.rows) <= PART_ROWS:
+def sliced(table: Table, most: int) -> Iterator[Table]:
+    """Parts of at most that many rows. A table from Parquet has one batch."""
+    if len(table.rows) <= most:
         yield table
         return
-    for start in range(0, len(table.rows), PART_ROWS):
-        span = slice(start, start + PART_ROWS)
-        skipped = [] if start else table.skipped
+    for start in range(0, len(table.rows), most):
+        span = slice(start, start + most)
         yield replace(
-            table, rows=table.rows[span], lines=table.lines[span], records=table.records[span], skipped=skipped
+            table,
+            rows=table.rows[span],
+            lines=table.lines[span],
+            records=table.records[span],
+            skipped=[] if start else table.skipped,
+            batches=[batch[span] for batch in table.batches],
         )
 
 

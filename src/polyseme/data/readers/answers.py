@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from polyseme.data import names, roles
@@ -17,6 +18,12 @@ from polyseme.errors import DataError
 from polyseme.options import ReadOptions
 
 _NEARBY = 50  # characters
+_COUNTS: tuple[Callable[[str], int], ...] = (  # the ways in which tools count the text before an answer
+    len,
+    lambda text: len(text.encode("utf-16-le", "replace")) // 2,
+    lambda text: len(unicodedata.normalize("NFC", text)),
+    lambda text: len(unicodedata.normalize("NFD", text)),
+)
 
 
 class _Stated(NamedTuple):
@@ -116,12 +123,14 @@ def _place(answer: _Stated, context: str) -> Stretch | None:
     if start is None:
         match = re.search(rf"(?<!\w)(?:{pattern})(?!\w)", context) or re.search(pattern, context)
         return Stretch(*match.span()) if match else None
-    places = (Stretch(*match.span(1)) for match in re.finditer(f"(?=({pattern}))", context))
-    misses = {place: _miss(context[: place.start], start) for place in places}
-    return min((place for place in misses if misses[place] <= _NEARBY), key=misses.__getitem__, default=None)
+    places = [Stretch(*match.span(1)) for match in re.finditer(f"(?=({pattern}))", context)]
+    misses = (miss for count in _COUNTS for miss in _nearest(places, context, start, count))
+    return min((each for each in misses if each[0] <= _NEARBY), default=(0, None))[1]
 
 
-def _miss(before: str, start: int) -> int:
-    """How far off `start` is, if it was counted in code points, in UTF-16, or in another Unicode form."""
-    forms = (before, unicodedata.normalize("NFC", before), unicodedata.normalize("NFD", before))
-    return min(abs(count - start) for count in (*map(len, forms), len(before.encode("utf-16-le", "replace")) // 2))
+def _nearest(
+    places: Sequence[Stretch], context: str, start: int, count: Callable[[str], int]
+) -> list[tuple[int, Stretch]]:
+    """The places on either side of `start`, each after its distance, if that was counted in this way."""
+    at = bisect_left(places, start, key=lambda place: count(context[: place.start]))
+    return [(abs(count(context[: place.start]) - start), place) for place in places[max(at - 1, 0) : at + 1]]
