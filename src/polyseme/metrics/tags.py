@@ -1,5 +1,6 @@
 """Labelled spans: entities as seqeval counts them, and the tags of the file's words or characters."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
@@ -57,7 +58,10 @@ class Spans(Assessment):
         for row, (expected, given) in enumerate(zip(self.expected, self.given, strict=True)):
             if expected != given:
                 wrong, spans = given - expected, self.results[row].spans
-                scores = [span.score for span in spans if any(span.start <= mark.start < span.end for mark in wrong)]
+                starts = sorted(mark.start for mark in wrong)
+                scores = [
+                    each.score for each in spans if bisect_left(starts, each.start) < bisect_left(starts, each.end)
+                ]
                 yield Mistake(row, self._shown(row, expected - given), self._shown(row, wrong), max(scores, default=0))
 
     def _right_units(self, row: int) -> int:

@@ -1,13 +1,32 @@
 """A linear-chain conditional random field, over sequences laid end to end."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from polyseme.kernels.transfer import to_device
 from polyseme.packing import Floats, Ints, Steps, offsets
+
+_MOST_SUMS = 1 << 22  # of a path's score and a move's, held at once
+
+
+class Rules(Protocol):
+    """What decoding asks of the scores of moves, which need not be kept as a matrix."""
+
+    @property
+    def opening(self) -> Floats: ...
+
+    @property
+    def closing(self) -> Floats: ...
+
+    def onward(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From (paths, labels) `scores`, the best with which one more move reaches each label."""
+
+    def into(self, tags: Ints) -> Floats:
+        """(tags, labels): the score of the move from each label to each of `tags`."""
 
 
 class Moves(NamedTuple):
@@ -17,8 +36,17 @@ class Moves(NamedTuple):
     transitions: Floats  # (from, to)
     closing: Floats  # (labels,)
 
-    def plus(self, other: "Moves") -> "Moves":
-        return Moves(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+    def plus(self, other: Rules) -> "Moves":
+        transitions = other.into(np.arange(len(self.opening))).T
+        return Moves(self.opening + other.opening, self.transitions + transitions, self.closing + other.closing)
+
+    def onward(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        paths = max(1, _MOST_SUMS // self.transitions.size)
+        parts = (scores[first : first + paths, :, None] + self.transitions for first in range(0, len(scores), paths))
+        return np.concatenate([part.max(1) for part in parts])
+
+    def into(self, tags: Ints) -> Floats:
+        return self.transitions.T[tags]
 
 
 class Crf(nn.Module):
@@ -53,15 +81,15 @@ class Crf(nn.Module):
         return (torch.cat([paths, *ended]) + self.closing).logsumexp(1).sum()
 
 
-def viterbi(emissions: Floats, lengths: Ints, moves: Moves) -> Ints:
+def viterbi(emissions: Floats, lengths: Ints, moves: Rules) -> Ints:
     """Each row's tag on the best path through its sequence."""
     tags, best = np.zeros(len(emissions), np.int64), emissions.astype(np.float64)  # a long text sums many scores
     steps = Steps.of(offsets(lengths), lengths).each()
     for position, rows in enumerate(steps):
-        best[rows] += (best[rows - 1, :, None] + moves.transitions).max(1) if position else moves.opening
+        best[rows] += moves.onward(best[rows - 1]) if position else moves.opening
     going_on = 0
     for rows in reversed(steps):
-        onward = moves.transitions.T[tags[rows[:going_on] + 1]]
+        onward = moves.into(tags[rows[:going_on] + 1])
         tags[rows[:going_on]] = (best[rows[:going_on]] + onward).argmax(1)
         tags[rows[going_on:]] = (best[rows[going_on:]] + moves.closing).argmax(1)
         going_on = len(rows)

@@ -30,7 +30,7 @@ def one_class(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 def several_labels(logits: Tensor, present: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, present, reduction="none").sum(1)
+    return functional.binary_cross_entropy_with_logits(logits, present.float(), reduction="none").sum(1)
 
 
 def squared_error(logits: Tensor, values: Tensor) -> Tensor:

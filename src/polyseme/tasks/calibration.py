@@ -1,5 +1,7 @@
 """Turning a trained head's outputs into probabilities and decisions, from the validation rows."""
 
+from bisect import bisect_left
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,14 +27,20 @@ def temperature(logits: Floats, true: Ints) -> float:
     doubt = 1 / (len(true) + 2)
     mean = np.where(possible, shifted, 0).sum(1) / possible.sum(1)
     target = ((1 - doubt) * shifted[np.arange(len(true)), true] + doubt * mean).sum()
-    losses = [np.log(np.exp(shifted / each).sum(1)).sum() - target / each for each in _TEMPERATURES]
-    return float(_TEMPERATURES[np.argmin(losses + 1e-9 * np.log(_TEMPERATURES) ** 2)])
+
+    def loss(place: int) -> float:
+        each = _TEMPERATURES[place]
+        return float(np.log(np.exp(shifted / each).sum(1)).sum() - target / each + 1e-9 * np.log(each) ** 2)
+
+    # The loss is convex in 1 / temperature, so it is least where it first stops falling.
+    lowest = bisect_left(range(len(_TEMPERATURES) - 1), True, key=lambda place: loss(place + 1) >= loss(place))
+    return float(_TEMPERATURES[lowest])
 
 
 def thresholds(chances: Floats, present: NDArray[np.bool_]) -> list[float]:
     """For each label, the probability from which it is given: its best for F1, drawn toward the best for all."""
-    given = chances >= _THRESHOLDS[:, None, None]  # (thresholds, rows, labels)
-    right, total = 2 * (given & present).sum(1), given.sum(1) + present.sum(0) + 1e-9
+    right = 2 * np.stack([((chances >= least) & present).sum(0) for least in _THRESHOLDS])  # (thresholds, labels)
+    total = np.stack([(chances >= least).sum(0) for least in _THRESHOLDS]) + present.sum(0) + 1e-9
     near_half = 1e-9 * abs(_THRESHOLDS - 0.5)  # breaks ties
     shared = _THRESHOLDS[np.argmax(right.sum(1) / total.sum(1) - near_half)]
     own = _THRESHOLDS[np.argmax(right / total - near_half[:, None], axis=0)]

@@ -36,16 +36,20 @@ class Classify(SequenceTask):
     def predict(self, texts: Sequence[Text]) -> list[Prediction]:
         return self.results(self.logits(texts), texts)
 
+    def answer(self, examples: Examples) -> Sequence[Any]:
+        texts = examples.texts
+        return [each for part, logits in self.logits_in_parts(texts) for each in self._picks(logits, texts[part])]
+
     def raw_results(self, validation: Examples) -> Floats:
         return self.logits(validation.texts)
 
     def decoded(self, outputs: Floats, validation: Examples) -> list[Prediction]:
-        return self.results(outputs, validation.texts)
+        return self._picks(outputs, validation.texts)
 
     def finish(self, validation: Examples) -> tuple[Mapping[str, Any], list[Prediction]]:
         logits = self.final_outputs(validation)
         self.gain = 1 / temperature(logits, class_indices(validation.labels, self.labels))
-        return self.rescale(self.gain), self.results(logits * self.gain, validation.texts)
+        return self.rescale(self.gain), self._picks(logits * self.gain, validation.texts)
 
     def results(self, logits: Floats, texts: Sequence[Text]) -> list[Prediction]:
         least, labels = self.call.options.get("min_score", 0.0), self.labels
@@ -54,6 +58,14 @@ class Classify(SequenceTask):
                 labels[best] if row[best] >= least else None, row[best], dict(zip(labels, row, strict=True)), text
             )
             for row, best, text in zip(softmax(logits).tolist(), logits.argmax(1).tolist(), texts, strict=True)
+        ]
+
+    def _picks(self, logits: Floats, texts: Sequence[Text]) -> list[Prediction]:
+        """`results` to be scored, which needs only the best class's score."""
+        least, labels = self.call.options.get("min_score", 0.0), [self.labels[best] for best in logits.argmax(1)]
+        return [
+            Prediction(label if score >= least else None, score, {label: score}, text)
+            for label, score, text in zip(labels, softmax(logits).max(1).tolist(), texts, strict=True)
         ]
 
 

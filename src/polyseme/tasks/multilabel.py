@@ -33,7 +33,7 @@ class Multilabel(SequenceTask):
         return cls.shaped(start, training, options, with_earlier_labels(start, training))
 
     def objective(self, training: Examples) -> SequenceObjective:
-        return self.learning(training, present(training, self.labels).astype(np.float32), several_labels)
+        return self.learning(training, present(training, self.labels), several_labels)
 
     @torch.no_grad()
     def begin(self, objective: SequenceObjective, start: Description) -> None:
@@ -47,25 +47,45 @@ class Multilabel(SequenceTask):
             bias.copy_(torch.where(is_new, shares.logit(), bias))
 
     def predict(self, texts: Sequence[Text]) -> list[Labelling]:
-        return self._results(self._chances(texts), texts)
+        chances = _chances(self.logits(texts))
+        return [
+            Labelling(self._names(row, given), dict(zip(self.labels, row.tolist(), strict=True)), text)
+            for row, given, text in zip(chances, self._are_given(chances), texts, strict=True)
+        ]
+
+    def answer(self, examples: Examples) -> list[Labelling]:
+        rows, parts = range(len(examples)), self.logits_in_parts(examples.texts)
+        return [each for part, logits in parts for each in self._picks(_chances(logits), examples.take(rows[part]))]
 
     def check(self, validation: Examples) -> Check:
         return self.judged(validation, self.finish(validation)[1])
 
     def finish(self, validation: Examples) -> tuple[Mapping[str, Any], list[Labelling]]:
-        chances = self._chances(validation.texts)
+        chances = _chances(self.logits(validation.texts))
         self.settings = {**self.settings, "thresholds": thresholds(chances, present(validation, self.labels))}
-        return self.settings, self._results(chances, validation.texts)
+        return self.settings, self._picks(chances, validation)
 
-    def _chances(self, texts: Sequence[Text]) -> Floats:
-        return torch.from_numpy(self.logits(texts)).sigmoid().numpy()
+    def _picks(self, chances: Floats, examples: Examples) -> list[Labelling]:
+        """Results to be scored, which needs only the scores of the labels that are given or expected."""
+        given = self._are_given(chances)
+        return [
+            Labelling(self._names(row, own), {self.labels[at]: float(row[at]) for at in np.flatnonzero(kept)}, text)
+            for row, own, kept, text in zip(
+                chances, given, given | present(examples, self.labels), examples.texts, strict=True
+            )
+        ]
 
-    def _results(self, chances: Floats, texts: Sequence[Text]) -> list[Labelling]:
-        results = []
-        for row, given, text in zip(chances, chances >= self.settings.get("thresholds", 0.5), texts, strict=True):
-            labels = [self.labels[place] for place in np.argsort(-row, kind="stable") if given[place]]
-            results.append(Labelling(labels, dict(zip(self.labels, row.tolist(), strict=True)), text))
-        return results
+    def _are_given(self, chances: Floats) -> NDArray[np.bool_]:
+        return np.asarray(chances >= self.settings.get("thresholds", 0.5))
+
+    def _names(self, chances: Floats, is_given: NDArray[np.bool_]) -> list[str]:
+        """Of one row's labels, the likeliest first."""
+        places = np.flatnonzero(is_given)
+        return [self.labels[place] for place in places[np.argsort(-chances[places], kind="stable")]]
+
+
+def _chances(logits: Floats) -> Floats:
+    return torch.from_numpy(logits).sigmoid().numpy()
 
 
 def present(examples: Examples, labels: Sequence[str]) -> NDArray[np.bool_]:

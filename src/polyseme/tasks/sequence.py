@@ -1,6 +1,6 @@
 """What the tasks with one row of logits for each text have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from polyseme.options import FinetuneOptions
 from polyseme.packing import Encoded, Floats
 from polyseme.reports.terminal import say
 from polyseme.tasks.task import Task
+
+_MOST_LOGITS = 1 << 24
 
 
 class SequenceTask(Task):
@@ -51,6 +53,12 @@ class SequenceTask(Task):
         logits = np.concatenate(outputs)
         logits = logits.reshape(len(texts), 2, -1).mean(1) if len(read) > len(texts) else logits
         return np.asarray(logits * self.settings.get("gain", 1.0) + self.settings.get("offset", 0.0))
+
+    def logits_in_parts(self, texts: Sequence[Text]) -> Iterator[tuple[slice, Floats]]:
+        """One part, unless there are so many labels that all the rows' logits would take much memory."""
+        rows = _MOST_LOGITS // max(1, len(self.labels))
+        for part in (slice(first, first + rows) for first in range(0, len(texts), rows)):
+            yield part, self.logits(texts[part])
 
     def learning(
         self, training: Examples, targets: NDArray[Any], loss: Loss, weights: Floats | None = None

@@ -10,7 +10,7 @@ import torch
 from polyseme.checkpoint.description import Description
 from polyseme.data.examples import Examples, Text
 from polyseme.data.targets import Tagging
-from polyseme.errors import DataError
+from polyseme.errors import DataError, OptionError
 from polyseme.networks.crf import viterbi
 from polyseme.objectives.tagging import TokenTagging
 from polyseme.options import FinetuneOptions, LabelOptions
@@ -23,6 +23,7 @@ from polyseme.text.words import find_words, learn_joined
 
 # In tokens. A tagger that learned from sentences misses names that lie far past a sentence's length.
 _LEAST_WINDOW, _READY_WINDOW = 128, 256
+_MOST_CRF_TAGS = 1000
 
 
 class Tag(TokenTask):
@@ -45,6 +46,11 @@ class Tag(TokenTask):
         is_tagger = start.task == "tag" and start.labels[0] != "LABEL_0"
         scheme = TagScheme.covering(kinds, entities=entities, earlier=_scheme(start) if is_tagger else None)
         settings: dict[str, Any] = {"entities": entities, "crf": options.get("crf", bool(start.settings.get("crf")))}
+        if settings["crf"] and len(scheme.labels) > _MOST_CRF_TAGS:
+            raise OptionError(
+                f"{training.name} needs {len(scheme.labels):,} tags. A CRF scores every pair of them, "
+                f"and its limit is {_MOST_CRF_TAGS:,}. Pass --no-crf."
+            )
         longest = max(len(ids) for ids in start.tokenizer.pieces(sorted(texts, key=len)[-100:]))
         settings["window"] = max(_LEAST_WINDOW, longest + sum(map(len, start.tokenizer.frame())))
         if (words := _file_words(targets)) is None:
@@ -82,9 +88,7 @@ class Tag(TokenTask):
         return self._tag(examples.texts, _file_words(examples.labels))
 
     def _tag(self, texts: Sequence[Text], words: Sequence[Ints] | None) -> list[Tags]:
-        moves = self.scheme.moves
-        if self.network.crf:
-            moves = moves.plus(self.network.crf.moves())
+        moves = self.network.crf.moves().plus(self.scheme.moves) if self.network.crf else self.scheme.moves
         results: list[Tags] = []
         for group in self.groups(texts):
             encoded, rows, units = self._encode(self._units(texts[group], words and words[group], whole=bool(words)))

@@ -1,21 +1,43 @@
 """Between spans and the tags of their units, under BIO and its relatives."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.data.labels import label_key
 from polyseme.data.targets import Stretch
-from polyseme.networks.crf import Moves
-from polyseme.packing import Ints
+from polyseme.packing import Floats, Ints
 
 OUTSIDE = "O"
 _PREFIXED = re.compile(r"([BIESLU])[-_](.+)|([BIESLU])")
 _ROLES = {"L": "E", "U": "S"}  # BILUO is BIOES in other letters
+
+
+class AllowedMoves(NamedTuple):
+    """A scheme's moves score zero, and others minus infinity. Time and memory are linear in the labels.
+
+    A tag follows one of its `sources`, or else, if it can open a text, any tag that could close one.
+    """
+
+    opening: Floats  # (labels,)
+    closing: Floats  # (labels,)
+    sources: Ints  # (labels, a few): the tags whose span each goes on with, and then -1
+
+    def onward(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        anew = (scores + self.closing).max(1, keepdims=True) + self.opening
+        for source in self.sources.T:
+            np.maximum(anew, scores[:, source], out=anew, where=source >= 0)
+        return np.asarray(anew)
+
+    def into(self, tags: Ints) -> Floats:
+        scores, sources = self.opening[tags, None] + self.closing, self.sources[tags]
+        scores[np.nonzero(sources >= 0)[0], sources[sources >= 0]] = 0
+        return scores
 
 
 class TagScheme:
@@ -29,6 +51,7 @@ class TagScheme:
         self.entities = self.prefixed or OUTSIDE in labels if entities is None else entities
         roles, kinds = zip(*map(self._parse, labels), strict=True)
         self.roles, self.kinds = np.array(roles), np.array(kinds)
+        self._is_open, self._extends = np.isin(self.roles, ["B", "I"]), np.isin(self.roles, ["I", "E"])
         self.marks_ends = self.prefixed and "E" in roles
         self.strict = strict or self.marks_ends
 
@@ -77,18 +100,20 @@ class TagScheme:
         return np.stack([np.flatnonzero(firsts), np.flatnonzero(lasts) + 1], axis=1)
 
     @cached_property
-    def moves(self) -> Moves:
-        """Zero for those that the scheme allows."""
-        every = np.arange(len(self.labels))
-        needs_before = self.strict & np.isin(self.roles, ["I", "E"])
-        needs_after = self.marks_ends & np.isin(self.roles, ["B", "I"])
-        broken = (needs_after[:, None] | needs_before) & ~self._continues(every[:, None], every)
-        return Moves(*(np.where(each, -np.inf, 0).astype(np.float32) for each in (needs_before, broken, needs_after)))
+    def moves(self) -> "AllowedMoves":
+        opened: defaultdict[str, list[int]] = defaultdict(list)
+        for tag in np.flatnonzero(self._is_open).tolist():
+            opened[self.kinds[tag]].append(tag)
+        sources = np.full((len(self.labels), max(map(len, opened.values()), default=1)), -1)
+        for tag in np.flatnonzero(self._extends).tolist():
+            sources[tag, : len(opened[self.kinds[tag]])] = opened[self.kinds[tag]]
+        needs_before = self.strict & self._extends
+        needs_after = self.marks_ends & self._is_open
+        opening, closing = (np.where(each, -np.inf, 0).astype(np.float32) for each in (needs_before, needs_after))
+        return AllowedMoves(opening, closing, sources)
 
     def _continues(self, before: Ints, after: Ints) -> NDArray[np.bool_]:
-        is_open, extends = (self.roles == "B") | (self.roles == "I"), (self.roles == "I") | (self.roles == "E")
-        continues: NDArray[np.bool_] = is_open[before] & extends[after] & (self.kinds[before] == self.kinds[after])
-        return continues
+        return np.asarray(self._is_open[before] & self._extends[after] & (self.kinds[before] == self.kinds[after]))
 
     def _spelled(self, units: int) -> str:
         if not self.entities:

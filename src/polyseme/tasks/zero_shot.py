@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from polyseme.data.examples import Text
 from polyseme.data.labels import label_key
 from polyseme.errors import ModelError, OptionError
-from polyseme.results import Prediction
+from polyseme.packing import Floats
 from polyseme.tasks import language
 from polyseme.tasks.call import Call
 from polyseme.tasks.classify import Classify
@@ -40,7 +40,7 @@ class ZeroShot(Classify):
         if "{}" not in str(self.hypothesis):
             raise OptionError(f"--hypothesis needs {{}} where the class goes, as in {HYPOTHESIS!r}.")
 
-    def predict(self, texts: Sequence[Text]) -> list[Prediction]:
+    def logits(self, texts: Sequence[Text]) -> Floats:
         hypotheses = [self.hypothesis.replace("{}", label) for label in self.labels]
         pairs = [(text, each) for text in self.call.single(texts, "picks --classes for") for each in hypotheses]
-        return self.results(self.logits(pairs)[:, self.entailment].reshape(len(texts), len(hypotheses)), texts)
+        return super().logits(pairs)[:, self.entailment].reshape(len(texts), len(hypotheses))

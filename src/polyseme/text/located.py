@@ -1,8 +1,9 @@
 """Tokens, and where each lies in the text as the user gave it."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from polyseme.text.script import UNSPACED, clean
 Cuts = Mapping[int, str]
 """Tokens to split in two, and the text of each one's second part."""
 
+_MOST_MARKS = 30  # on one letter, in Unicode's stream-safe text. A longer run stays with its letter
 _LEAST_CUT_SHARE = 0.02  # of a token's uses. Under it, keeping what the model knows of the token is worth more
 
 
@@ -78,8 +80,11 @@ def learn_cuts(texts: Iterable[tuple[str, Located, Sequence[int]]]) -> dict[int,
 def _cluster_borders(text: str) -> list[int]:
     """Between the runs of code points that `clean` changes independently of each other."""
     borders = [0]
-    for at in range(1, len(text)):
-        before, after = text[borders[-1] : at], text[at : at + 4]  # a later mark may reach over this one
-        if clean(before + after) == clean(before) + clean(after):
-            borders.append(at)
+    for are_marks, run in groupby(range(1, len(text)), lambda at: unicodedata.category(text[at])[0] == "M"):
+        places = list(run)
+        for at in () if are_marks and len(places) > _MOST_MARKS else places:
+            # A later mark may reach over this one.
+            before, after = text[borders[-1] : at], text[at : max(at + 4, are_marks * (places[-1] + 1))]
+            if text[at].isascii() or clean(before + after) == clean(before) + clean(after):
+                borders.append(at)
     return [*borders, len(text)]

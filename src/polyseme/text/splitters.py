@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from heapq import heappop, heappush
 from pathlib import Path
 from typing import Protocol
 
@@ -88,12 +88,22 @@ def read_ranks(file: Path) -> Ranks:
 def _merged(word: str, ranks: Ranks) -> list[str]:
     """`tokenizers` demands that every merge lead to a known token; in these vocabularies some do not."""
     pieces = [*word[:-1], word[-1] + WORD_END]
-    while pairs := ranks.keys() & pairwise(pieces):
-        best, joined = min(pairs, key=ranks.__getitem__), pieces[:1]
-        for piece in pieces[1:]:
-            if (joined[-1], piece) == best:
-                joined[-1] += piece
-            else:
-                joined.append(piece)
-        pieces = joined
-    return pieces
+    before, after = list(range(-1, len(word))), list(range(1, len(word) + 1))  # a merge leaves a gap in `pieces`
+    waiting: list[tuple[int, int]] = []
+
+    def rank_at(place: int) -> int | None:
+        return ranks.get((pieces[place], pieces[after[place]])) if place >= 0 and after[place] < len(word) else None
+
+    changed = list(range(len(word)))
+    while changed or waiting:
+        for place in changed:
+            if (rank := rank_at(place)) is not None:
+                heappush(waiting, (rank, place))
+        changed, best = [], waiting[0][0] if waiting else None
+        while waiting and waiting[0][0] == best:  # that pair everywhere, from the left, before any pair that it makes
+            if rank_at(place := heappop(waiting)[1]) == best:
+                pieces[place], pieces[after[place]] = pieces[place] + pieces[after[place]], ""
+                after[place] = after[after[place]]
+                before[after[place]] = place
+                changed += [before[place], place]
+    return list(filter(None, pieces))

@@ -12,17 +12,18 @@ from polyseme.text.script import UNSPACED
 from polyseme.text.sentences import ABBREVIATIONS
 
 # What some files keep as one word and others take apart, in the order in which they are tried.
+# A first part is bounded, or each place in a long run of underscores would be searched to the run's end.
 _JOINED = {
     "addresses": r"(?:https?://|www\.)\S*[\w/]|\w[\w.+-]{0,63}@[\w-]+(?:\.[\w-]+)+",
     "handles": r"[@#]\w+",
     "initials": r"(?:[^\W\d_]\.){2,}",
     "numbers": r"\d+(?:[.,:/]\d+)+",
-    "hyphens": r"\w+(?:-\w+)+",
-    "apostrophes": r"(?!(?i:n['’]t)\b)\w+(?:['’]\w+)+",
+    "hyphens": r"\w{1,64}+(?:-\w+)+",
+    "apostrophes": r"(?!(?i:n['’]t)\b)\w{1,64}+(?:['’]\w+)+",
     "clitics": r"(?i:n['’]t|(?<!\W)['’](?:s|m|d|re|ve|ll))\b",
     "repeats": r"[.!?]{2,}|-{2,}",
 }
-_BEFORE_CLITIC = r"\w+(?=(?i:n['’]t)\b)"
+_BEFORE_CLITIC = r"\w{1,64}(?=(?i:n['’]t)\b)"
 _SAMPLE_WORDS = 30_000
 _USUALLY_JOINED = tuple(kind for kind in _JOINED if kind != "apostrophes")
 _ONE_WORD = re.compile(rf"(?:{ABBREVIATIONS}|[A-Z])\.|['’][a-z]{{1,2}}|[\W_]+")
@@ -93,11 +94,13 @@ def _marks() -> str:
 
 @cache
 def _letters() -> re.Pattern[str]:
-    return re.compile(rf"(?:[^\W_]|[{_marks()}])+")
+    return re.compile(rf"(?:[^\W_]|[{_marks()}])++")
 
 
 @cache
 def _finder(joined: tuple[str, ...]) -> re.Pattern[str]:
-    compounds = [pattern.replace(r"\w+", rf"[\w{_marks()}]+") for kind, pattern in _JOINED.items() if kind in joined]
+    letter = rf"[\w{_marks()}]"
+    patterns = (pattern for kind, pattern in _JOINED.items() if kind in joined)
+    compounds = [pattern.replace(r"\w+", f"{letter}+").replace(r"\w{", f"{letter}{{") for pattern in patterns]
     stems = [_BEFORE_CLITIC] * ("clitics" in joined)
     return re.compile("|".join([*compounds, *stems, _letters().pattern, rf"\S[{_marks()}]*"]))

@@ -186,5 +186,6 @@ class TrainingRun:
             return False
         shuffled = np.random.default_rng(0).permutation(len(self.training))
         one_of_each = np.unique(self.training.labels, return_index=True)[1]
-        sample = self.training.take(np.union1d(shuffled[:_COLLAPSE_SAMPLE], one_of_each)).texts + self.validation.texts
-        return self.ranks.agreed(len({result.label for result in outcome.task.predict(sample)}) == 1)
+        sample = self.training.take(np.union1d(shuffled[:_COLLAPSE_SAMPLE], one_of_each))
+        given = {result.label for rows in (sample, self.validation) for result in outcome.task.answer(rows)}
+        return self.ranks.agreed(len(given) == 1)

@@ -32,7 +32,9 @@ class Section:
             raise OptionError(f"Cannot read the plan {file}: {error.strerror}. Check the path.") from None
         except UnicodeDecodeError:
             raise OptionError(f"{file} is not in UTF-8, as TOML must be. Save it so.") from None
-        except tomllib.TOMLDecodeError as error:
+        except RecursionError:
+            raise OptionError(f"{file} is nested hundreds of levels deep, and a plan needs only a few.") from None
+        except ValueError as error:
             raise OptionError(f"{file} is not valid TOML: {error}.") from None
 
     @property
