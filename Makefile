@@ -2,7 +2,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.16.0
 BIN := .venv/bin
 
-.PHONY: gensim demo test test-checkpoints lint docs benchmark
+.PHONY: gensim demo test test-install test-checkpoints lint docs benchmark
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -34,6 +34,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+test-install: .venv/installed-dev
+	tests/install/check.sh
+
 test-checkpoints: .venv/installed-dev
 	$(BIN)/pytest -m checkpoints
 
@@ -43,8 +46,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/installed
+docs: .venv/installed-dev
 	$(BIN)/python -m polyseme.catalog.guide.page docs/families.md
+	$(BIN)/python -m polyseme.cli.reference docs/reference.md
 
 benchmark: .venv/installed-peers
 	$(BIN)/python -m benchmarks $(ROWS)

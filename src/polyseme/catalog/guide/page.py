@@ -62,12 +62,12 @@ sizes with a count from their authors, these are more than {tolerance:.0%} from 
 def page() -> str:
     rows = families()["families"]
     return _PAGE.format(
-        outlines=_table(outline(row) | {"Checked on": row["checked_on"]} for row in rows),
-        advice=_table(map(_advice, ADVICE)),
+        outlines=table(outline(row) | {"Checked on": row["checked_on"]} for row in rows),
+        advice=table(map(_advice, ADVICE)),
         sections="\n\n".join(map(_section, rows)),
         compared=sum(len(gaps(name)) for name in ENTRIES),
         tolerance=TOLERANCE,
-        misses=_table(_misses()),
+        misses=table(_misses()),
     )
 
 
@@ -114,10 +114,10 @@ def _misses() -> Iterator[dict[str, str]]:
                 why = "See above."
 
 
-def _table(rows: Iterable[Mapping[str, str]]) -> str:
+def table(rows: Iterable[Mapping[str, str]]) -> str:
     first, *others = rows
     lines = [list(first), ["---"] * len(first), *(list(row.values()) for row in (first, *others))]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return "\n".join(f"| {' | '.join(cell.replace('|', r'\|') for cell in cells)} |" for cells in lines)
 
 
 def _wrapped(text: str, indent: str = "") -> str:
