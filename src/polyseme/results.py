@@ -93,6 +93,11 @@ class Filling:
         return self.masks[0].candidates
 
 
+def as_record(result: object) -> dict[str, Any]:
+    """As JSON holds it."""
+    return vars(result) | ({"candidates": result.candidates} if isinstance(result, Filling) else {})
+
+
 @dataclass(frozen=True)
 class Neighbor:
     word: str

@@ -82,6 +82,6 @@ def generation(logits, budget=ROOMY):
 
 def outputs(logits, requests, budget=ROOMY):
     texts = [""] * len(requests)
-    for ticket, text, _ in generation(logits, budget).run(requests):
+    for ticket, text, *_ in generation(logits, budget).run(requests):
         texts[ticket] += text
     return texts

@@ -50,7 +50,7 @@ def test_adding_and_dropping_between_steps_leaves_the_others_as_they_were():
     batch.drop(batch.add(requests[3]))
     while batch:
         updates += batch.step()
-    for ticket, text, _ in updates:
+    for ticket, text, *_ in updates:
         texts[ticket] += text
     assert texts[1:] == [*outputs(logits, requests[1:2]), *outputs(logits, requests[2:3]), ""]
     assert [update.ticket for update in updates if update.ending] == [1, 2]
@@ -68,11 +68,12 @@ def test_a_sample_follows_from_its_seed_prompt_and_repeat():
 
 
 @pytest.mark.parametrize("logits", [[0, np.nan, 1], [0, np.inf, 1], [-np.inf] * 3])
-def test_logits_that_are_not_finite_are_an_error(logits):
+def test_logits_that_are_not_finite_end_only_their_own_request(logits):
     batch = generation(lambda prompt, ids: logits if ids == [1, 2] else [0, 0, 1])
     batch.add(request([0], vocabulary=3))
     batch.add(request([1], vocabulary=3))
     batch.step()
+    assert [update.ending for update in batch.step()] == [None, "fault"]
+    assert len(batch) == 1
     with pytest.raises(ModelError, match="tiny gives numbers that are not finite"):
-        batch.step()
-    assert not batch
+        list(batch.run([request([1], vocabulary=3)]))

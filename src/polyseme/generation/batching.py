@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 import torch
 
-from polyseme.errors import ModelError
+from polyseme.errors import NotFiniteError
 from polyseme.generation.decoder import Decoder, Prompt
 from polyseme.generation.rules import Rules
 from polyseme.generation.search import BeamSearch, Search, SinglePath
@@ -18,7 +18,10 @@ from polyseme.generation.settings import Settings
 from polyseme.generation.stops import StopFilter
 from polyseme.packing import Floats
 
-Ending = Literal["end", "stop", "length", "context"]  # by the model's choice, a stop string, or one of two limits
+# By the model's choice, a stop string, one of two limits, or logits that are not finite.
+Ending = Literal["end", "stop", "length", "context", "fault"]
+
+_FAULT: tuple[str, Ending] = "", "fault"
 
 
 class Detokenizer(Protocol):
@@ -33,11 +36,16 @@ class Request:
     detokenizer: Detokenizer
     repeat: int = 0  # requests with the same seed and prompt draw different samples if this differs
 
+    def most_tokens(self, context: int) -> int:
+        """In the cache, were it to reach its length limit. Beams share their prompt."""
+        return self.prompt.tokens + self.settings.beams * Rules(self.settings, len(self.prompt.ids), context).most
+
 
 class Update(NamedTuple):
     ticket: int
     text: str  # follows the request's earlier updates, and is never taken back
     ending: Ending | None  # set on its last update
+    tokens: int  # written so far
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,15 @@ class Generation:
         """The requests that have neither ended nor been dropped."""
         return len(self._waiting) + len(self._running)
 
+    @property
+    def has_room(self) -> bool:
+        """Whether another request might start at the next step."""
+        return len(self) < self._budget.sequences
+
+    def fault(self) -> NotFiniteError:
+        """What an ending of that name stands for."""
+        return NotFiniteError(f"{self._name} gives numbers that are not finite. Its weights may be damaged.")
+
     def add(self, request: Request) -> int:
         """The ticket that names the request from now on. Tickets count up from 0."""
         ticket = next(self._tickets)
@@ -85,16 +102,16 @@ class Generation:
         prompts = [job.prompt for job in joining.values()]
         logits = self._decoder.step(np.array(parents, np.int64), np.array(tokens, np.int64), prompts).numpy()
         likeliest = logits.argmax(axis=1).tolist()  # a NaN wins. A lone minus infinity is a ban, as some models store
-        if not all(math.isfinite(logits[row, token]) for row, token in enumerate(likeliest)):
-            raise ModelError(f"{self._name} gives numbers that are not finite. Its weights may be damaged.")
+        are_finite = [math.isfinite(logits[row, token]) for row, token in enumerate(likeliest)]
         updates, row = [], 0
         for ticket, job in (running | joining).items():
             job.first_row, row = row, row + (len(job.search.parents) or 1)
-            text, ending = job.advance(logits[job.first_row : row], likeliest[job.first_row])
+            rows = slice(job.first_row, row)
+            text, ending = job.advance(logits[rows], likeliest[rows.start]) if all(are_finite[rows]) else _FAULT
             if not ending:
                 self._running[ticket] = job
             if text or ending:
-                updates.append(Update(ticket, text, ending))
+                updates.append(Update(ticket, text, ending, job.written))
         return updates
 
     def run(self, requests: Iterable[Request]) -> Iterator[Update]:
@@ -105,7 +122,10 @@ class Generation:
                 self.add(request)
             if not self:
                 return
-            yield from self.step()
+            for update in self.step():
+                if update.ending == "fault":
+                    raise self.fault()
+                yield update
 
     def _admit(self) -> dict[int, "_Job"]:
         if not self._waiting:
@@ -136,13 +156,14 @@ class _Job:
         )
         self.first_row = 0  # among the last step's logits
         self.sequences = settings.beams
-        self.intake = len(prompt.ids) + (0 if prompt.source is None else len(prompt.source))
-        self.tokens = self.intake + settings.beams * rules.most  # beams share their prompt
+        self.intake, self.tokens, self.written = prompt.tokens, request.most_tokens(context), 0
         self._detokenizer, self._stops = request.detokenizer, StopFilter(settings.stops)
 
     def advance(self, logits: Floats, likeliest: int) -> tuple[str, Ending | None]:
         search = self.search
-        text = "".join(map(self._detokenizer.push, search.advance(logits, likeliest)))
+        tokens = search.advance(logits, likeliest)
+        self.written += len(tokens)
+        text = "".join(map(self._detokenizer.push, tokens))
         is_last = not search.parents
         text = self._stops.push(text + self._detokenizer.finish() if is_last else text, is_last)
         if self._stops.has_stopped:

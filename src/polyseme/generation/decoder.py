@@ -25,6 +25,10 @@ class Prompt:
     source: Ints | None = None  # the encoder's ids
     languages: tuple[int, int] | None = None  # rows of the language table: for the prompt, and for the new tokens
 
+    @property
+    def tokens(self) -> int:
+        return len(self.ids) + (0 if self.source is None else len(self.source))
+
 
 def log_probability_parts(network: Network, states: Tensor, batch: Batch, read: Ints, run: Run) -> Iterator[Tensor]:
     """For the `states` of the rows `read`, (`ROWS_AT_ONCE`, vocabulary) at a time."""

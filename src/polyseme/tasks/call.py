@@ -71,27 +71,30 @@ class Call:
         looks, self._has_sampled = not self._has_sampled, True
         with progress("Running", total) as show:
             for texts in parts:
-                looks = looks and not self._notes_unreadable(texts)
+                if looks and (notes := self.unreadable_notes(texts)):
+                    say(*notes)
+                    looks = False
                 for chunk in self.tokenizer.encode_in_chunks(texts, self.max_length):
                     yield chunk
                     cut, done = cut + chunk.cut, done + chunk.texts
                     show(done, "")
-        if cut:
-            say(f"Cut {cut:,} of {total:,} texts to {self.max_length} tokens.")
+        say(*self.cut_notes(cut, total))
+
+    def cut_notes(self, cut: int, total: int) -> list[str]:
+        return [f"Cut {cut:,} of {total:,} texts to {self.max_length} tokens."] if cut else []
 
     def note_unreadable(self, texts: Sequence[str | Text]) -> None:
-        has_sampled, self._has_sampled = self._has_sampled, True
-        if not has_sampled:
-            self._notes_unreadable(texts)
+        if not self._has_sampled:
+            say(*self.unreadable_notes(texts))
 
-    def _notes_unreadable(self, texts: Sequence[str | Text]) -> bool:
+    def unreadable_notes(self, texts: Sequence[str | Text]) -> list[str]:
         """A full sample costs more than tokenising its texts, so it is taken only where a few give cause for doubt."""
+        self._has_sampled = True
         share_of, most = self.tokenizer.unreadable_share, defaults.MOST_UNREADABLE_LETTERS
         if len(texts) > _FIRST_LOOK and share_of(spread(texts, _FIRST_LOOK)) < most / 10:
-            return False
-        if (share := share_of(texts)) > most:
-            say(f"{self.name} cannot read {share:.0%} of these letters, so its results will be poor.")
-        return share > most
+            return []
+        share = share_of(texts)
+        return [f"{self.name} cannot read {share:.0%} of these letters, so its results will be poor."] * (share > most)
 
     def single(self, texts: Sequence[Text], verb: str) -> list[str]:
         if any(len(text) > 1 for text in texts):

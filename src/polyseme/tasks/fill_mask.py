@@ -22,6 +22,7 @@ from polyseme.tasks.token_scores import Masking, Window, log_probabilities
 from polyseme.text.tokenizer import MASK_SPELLINGS, Tokenizer
 
 DEFAULT_CANDIDATES = 5
+Spans = list[tuple[int, int]]  # where a text's masks start and end
 
 
 class FillMask(Predictor):
@@ -32,8 +33,28 @@ class FillMask(Predictor):
         "completed": attrgetter("text"),
     }
 
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        vocabulary = call.backbone.vocabulary
+        self.candidates: int = min(call.options.get("top_k", DEFAULT_CANDIDATES) or vocabulary, vocabulary)
+        self._masking = Masking(call)
+        self._spelling = _stored(call.tokenizer, self._masking.mask)
+        self._pattern = re.compile("|".join(map(re.escape, (self._spelling, *MASK_SPELLINGS))))
+
+    def spans(self, inputs: Inputs) -> list[Spans]:
+        _require_masks(self.call, inputs, self._pattern, self._spelling)
+        texts = self.call.single(inputs.texts, "fills masks in")
+        return [[match.span() for match in self._pattern.finditer(text)] for text in texts]
+
     def label(self, inputs: Inputs) -> list[Filling]:
-        return _fill(self.call, inputs)
+        call, spans, fillings = self.call, self.spans(inputs), list[Filling]()
+        call.note_unreadable([self._pattern.sub(" ", text) for (text,) in inputs.texts])
+        rankings = _rankings(call, _windows(call, self._masking, inputs, spans), self.candidates)
+        with progress("Filling masks", len(spans)) as show:
+            for (text,), own_spans in zip(inputs.texts, spans, strict=True):
+                fillings.append(_filling(text, own_spans, list(islice(rankings, len(own_spans)))))
+                show(len(fillings), "")
+        return fillings
 
 
 def has_masks(inputs: Inputs) -> bool:
@@ -46,23 +67,6 @@ class Wording(NamedTuple):
 
 
 Ranking = list[tuple[Wording, float]]  # tokens and their probabilities, best first
-Spans = list[tuple[int, int]]  # where a text's masks start and end
-
-
-def _fill(call: Call, inputs: Inputs) -> list[Filling]:
-    masking = Masking(call)
-    spelling = _stored(call.tokenizer, masking.mask)
-    pattern = re.compile("|".join(map(re.escape, (spelling, *MASK_SPELLINGS))))
-    _require_masks(call, inputs, pattern, spelling)
-    texts = call.single(inputs.texts, "fills masks in")
-    call.note_unreadable([pattern.sub(" ", text) for text in texts])
-    spans = [[match.span() for match in pattern.finditer(text)] for text in texts]
-    rankings, fillings = _rankings(call, _windows(call, masking, inputs, spans)), list[Filling]()
-    with progress("Filling masks", len(texts)) as show:
-        for text, own_spans in zip(texts, spans, strict=True):
-            fillings.append(_filling(text, own_spans, list(islice(rankings, len(own_spans)))))
-            show(len(fillings), "")
-    return fillings
 
 
 def _require_masks(call: Call, inputs: Inputs, pattern: re.Pattern[str], spelling: str) -> None:
@@ -87,9 +91,8 @@ def _windows(call: Call, masking: Masking, inputs: Inputs, spans: Sequence[Spans
             yield masking.window(pieces, list(together))
 
 
-def _rankings(call: Call, windows: Iterator[Window]) -> Iterator[Ranking]:
-    vocabulary, wording = call.backbone.vocabulary, cache(partial(_wording, call.tokenizer))
-    count = min(call.options.get("top_k", DEFAULT_CANDIDATES) or vocabulary, vocabulary)
+def _rankings(call: Call, windows: Iterator[Window], count: int) -> Iterator[Ranking]:
+    wording = cache(partial(_wording, call.tokenizer))
     for chunk in log_probabilities(call, windows):
         best, tokens = chunk.topk(count)
         for ids, scores in zip(tokens.tolist(), call.finite(best.exp().cpu().numpy()).tolist(), strict=True):

@@ -37,7 +37,7 @@ def stream(call: Call, text: str) -> Iterator[str]:
     writer.check([(text,)], numbered(1))
 
     def pieces() -> Iterator[str]:
-        for _, piece, ending in writer.updates([(text,)]):
+        for _, piece, ending, _ in writer.updates([(text,)]):
             if piece:
                 yield piece
             if ending and (notes := writer.limit_notes(Counter([ending]))):
@@ -56,7 +56,7 @@ class Writer:
         stored, options = stored_generation(call.description), only(call.options, DecodingOptions)
         self._settings = self._with_target(choose_settings(call.name, stored, call.backbone.vocabulary, options))
         self.prompting = Prompting(call, may_cut, self._settings.start_token)
-        self._context, token_bytes = self.prompting.context, 1  # a recurrent state does not grow
+        self.context, token_bytes = self.prompting.context, 1  # a recurrent state does not grow
         if isinstance(call.backbone, TransformerSpec):
             stack = call.backbone.decoder or call.backbone.stack
             token_bytes = (
@@ -80,7 +80,7 @@ class Writer:
     def write(self, texts: Sequence[Text]) -> list[str]:
         outputs, endings = [""] * len(texts), Counter[Ending]()
         with progress("Generating", len(texts)) as show:
-            for index, text, ending in self.updates(texts, in_pieces=False):
+            for index, text, ending, _ in self.updates(texts, in_pieces=False):
                 outputs[index] += text
                 if ending:
                     endings[ending] += 1
@@ -101,8 +101,10 @@ class Writer:
 
     def updates(self, texts: Sequence[Text], in_pieces: bool = True) -> Iterator[Update]:
         """An update's ticket is the index of its text."""
-        decoder = Decoder(self._call.network, self._call.kernels)
-        return Generation(decoder, self._name, self._context, self.budget).run(self.requests(texts, in_pieces))
+        return self.generation().run(self.requests(texts, in_pieces))
+
+    def generation(self) -> Generation:
+        return Generation(Decoder(self._call.network, self._call.kernels), self._name, self.context, self.budget)
 
     def limit_notes(self, endings: Counter[Ending]) -> list[str]:
         notes, total = [], endings.total()
@@ -111,7 +113,7 @@ class Writer:
         if (cut := endings["length"]) and not is_fixed:
             notes.append(f"The length limit ended {_share(cut, total, 'output')}. Raise it with --max-new-tokens.")
         if cut := endings["context"]:
-            notes.append(f"The context of {self._context:,} tokens filled up and ended {_share(cut, total, 'output')}.")
+            notes.append(f"The context of {self.context:,} tokens filled up and ended {_share(cut, total, 'output')}.")
         return notes
 
     def _with_target(self, settings: Settings) -> Settings:

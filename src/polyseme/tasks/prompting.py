@@ -70,8 +70,7 @@ class Prompting:
         """Finds a text that cannot be used before any work is done. It keeps nothing, so memory stays level."""
         cut = sum(is_cut for _, is_cut in self._each(texts, which))
         self._call.note_unreadable(texts)
-        if cut:
-            say(f"Cut {cut:,} of {len(texts):,} texts to {self._call.max_length} tokens.")
+        say(*self._call.cut_notes(cut, len(texts)))
 
     def prompts(self, texts: Sequence[Text], which: Naming) -> Iterator[Prompt]:
         return (prompt for prompt, _ in self._each(texts, which))

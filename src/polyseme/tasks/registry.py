@@ -51,17 +51,22 @@ def learned(description: Description) -> type[Task]:
 
 def predictions(call: Call, data: Data, out: Path | None) -> Iterator[Any]:
     """Whatever is wrong with the model, the options or the first rows is raised now."""
+    return _each(*predictor_of(call, data), out)
+
+
+def predictor_of(call: Call, data: Data) -> tuple[Predictor, Iterator[Inputs]]:
+    """With the data's parts, of which the first has been read."""
     if "template" in call.options:
         templated, data = _made(Templated, call), list(data) if isinstance(data, Iterator) else data
         templated.prepare(data)
         first = next(parts := templated.call.parts(data))
-        return _each(templated, chain([first], parts), out)
+        return templated, chain([first], parts)
     fills = call.description.task is None and "classes" not in call.options and language.fills_masks(call)
     predictor: Predictor | None = None if fills else evaluator(call)
     first = next(parts := call.parts(data))
     if predictor is None:  # an encoder-decoder that knows a mask can also write
         predictor = evaluator(call) if call.backbone.decoder and not has_masks(first) else _made(FillMask, call)
-    return _each(predictor, chain([first], parts), out)
+    return predictor, chain([first], parts)
 
 
 def _each(predictor: Predictor, parts: Iterable[Inputs], out: Path | None) -> Iterator[Any]:

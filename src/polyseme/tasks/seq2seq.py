@@ -113,7 +113,11 @@ class Seq2Seq(WritingTask):
         return examples.labels
 
     def results(self, texts: Sequence[Text]) -> list[Writing]:
-        return [Writing(output.strip(), text) for output, text in zip(self.writer.write(texts), texts, strict=True)]
+        return list(map(self.result, self.writer.write(texts), texts))
+
+    @staticmethod
+    def result(output: str, text: Text) -> Writing:
+        return Writing(output.strip(), text)
 
     def check(self, validation: Examples) -> Check:
         """By the loss, since writing takes many times as long."""

@@ -78,6 +78,10 @@ def _layer(call: Call) -> int:
     return layer
 
 
+def width(call: Call) -> int:
+    return _width(call, _layer(call))
+
+
 def _width(call: Call, layer: int) -> int:
     return call.backbone.widths[layer] * len(pooling_of(call.description).modes)
 

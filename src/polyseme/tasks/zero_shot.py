@@ -40,7 +40,10 @@ class ZeroShot(Classify):
         if "{}" not in str(self.hypothesis):
             raise OptionError(f"--hypothesis needs {{}} where the class goes, as in {HYPOTHESIS!r}.")
 
+    def hypotheses(self) -> list[str]:
+        return [self.hypothesis.replace("{}", label) for label in self.labels]
+
     def logits(self, texts: Sequence[Text]) -> Floats:
-        hypotheses = [self.hypothesis.replace("{}", label) for label in self.labels]
+        hypotheses = self.hypotheses()
         pairs = [(text, each) for text in self.call.single(texts, "picks --classes for") for each in hypotheses]
         return super().logits(pairs)[:, self.entailment].reshape(len(texts), len(hypotheses))

@@ -1,0 +1,28 @@
+"""`polyseme serve`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import polyseme
+from polyseme.cli.commands import Abstain, Decoding, Length, Loading, ModelName, Source, Steering, ZeroShot, given
+from polyseme.options.serving import LimitOptions, ListenOptions
+
+
+def serve(
+    model: ModelName,
+    /,
+    *,
+    listen: Annotated[ListenOptions | None, Parameter(name="*", group="Listening")] = None,
+    limits: Annotated[LimitOptions | None, Parameter(name="*", group="Limits")] = None,
+    length: Length = None,
+    abstain: Abstain = None,
+    zero_shot: ZeroShot = None,
+    decoding: Decoding = None,
+    source: Source = None,
+    steering: Steering = None,
+    loading: Loading = None,
+) -> None:
+    """Put a model behind HTTP: /predict, OpenAI's routes, and a page to try it on."""
+    options = given(listen, limits, length, abstain, zero_shot, decoding, source, steering)
+    polyseme.load(model, **given(loading)).serve(**options)
