@@ -14,7 +14,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "serving.md").read_text(encoding="u
 
 
 def test_the_commands_parse():
-    lines = re.findall(r"polyseme (serve \S+[^`\n]*)", PAGE)
+    lines = re.findall(r"polyseme (serve \w[^`\n]*)", PAGE)
     assert [app.parse_args(shlex.split(line), exit_on_error=False)[0].__name__ for line in lines] == ["serve"] * 3
 
 
