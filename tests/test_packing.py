@@ -1,8 +1,10 @@
+from itertools import chain, pairwise
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polyseme.packing import Layout, within_budget
+from polyseme.packing import Layout, streamed_runs, within_budget
 
 LENGTHS = st.lists(st.integers(1, 50), min_size=1, max_size=40).map(np.array)
 
@@ -14,6 +16,15 @@ def test_batches_hold_every_sequence_in_order_within_the_budget(lengths, budget)
     parts = list(within_budget(order, lengths, budget))
     assert np.concatenate(parts).tolist() == order.tolist()
     assert all(len(part) and lengths[part[:-1]].sum() <= budget for part in parts)
+
+
+@settings(derandomize=True)
+@given(st.lists(st.text(max_size=20)), st.integers(1, 30))
+def test_streamed_runs_are_as_long_as_the_budget_allows(texts, budget):
+    runs = list(streamed_runs(iter(texts), len, budget))
+    assert list(chain(*runs)) == texts
+    assert all(len(run) == 1 or (run and len("".join(run)) <= budget) for run in runs)
+    assert all(len("".join(run) + later[0]) > budget for run, later in pairwise(runs))
 
 
 @settings(derandomize=True)

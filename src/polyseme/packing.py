@@ -1,6 +1,6 @@
 """Sequences laid end to end. From the tokenizer to the loss, a batch is `(tokens, ...)` and a layout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -157,3 +157,15 @@ def within_budget(sequences: Ints, lengths: Ints, budget: int) -> Iterator[Ints]
     parts = -(-total // budget)
     part_of = offsets(lengths[sequences]) * parts // total
     return iter(np.split(sequences, np.flatnonzero(np.diff(part_of)) + 1))
+
+
+def streamed_runs[Item](items: Iterable[Item], size: Callable[[Item], int], budget: int) -> Iterator[list[Item]]:
+    """Runs of items that are never all at hand, each within `budget` unless it is a single item."""
+    run, total = list[Item](), 0
+    for item in items:
+        if (total := total + (own := size(item))) > budget and run:
+            yield run
+            run, total = [], own
+        run.append(item)
+    if run:
+        yield run

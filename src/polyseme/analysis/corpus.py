@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from polyseme.data.corpora import Source
 from polyseme.data.table import listed
+from polyseme.packing import streamed_runs
 from polyseme.text.script import clean
 from polyseme.text.sentences import sentences
 from polyseme.text.tokenizer import CHARACTERS_AT_ONCE
@@ -29,12 +30,4 @@ class Corpus:
 
     def runs(self) -> Iterator[list[str]]:
         """About as many sentences at a time as are tokenized at once."""
-        run, size = list[str](), 0
-        for sentence in self:
-            size += len(sentence) + 10
-            if run and size > CHARACTERS_AT_ONCE:
-                yield run
-                run, size = [], len(sentence) + 10
-            run.append(sentence)
-        if run:
-            yield run
+        return streamed_runs(self, lambda sentence: len(sentence) + 10, CHARACTERS_AT_ONCE)

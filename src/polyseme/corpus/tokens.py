@@ -25,7 +25,7 @@ from polyseme.corpus.mapped import Mapped
 from polyseme.data.corpora import Document, Source
 from polyseme.errors import DataError
 from polyseme.files import flush
-from polyseme.packing import Ints
+from polyseme.packing import Ints, streamed_runs
 from polyseme.reports.terminal import progress
 from polyseme.text.sentences import sentences
 from polyseme.text.tokenizer import Tokenizer
@@ -105,23 +105,15 @@ def write_tokens(folder: Path, source: Source, tokenizer: Tokenizer, by_sentence
 def _tokenised_batches(documents: Iterable[Document], tokenizer: Tokenizer, by_sentence: bool) -> Iterator[_Batch]:
     under_way: deque[Future[_Batch]] = deque()
     with ThreadPoolExecutor(1 if tokenizer.lexicon else _UNDER_WAY) as pool:  # strays are numbered as they come
-        for batch in _batches(documents):
+        for batch in streamed_runs(documents, _room, _BATCH):
             if len(under_way) == _UNDER_WAY:
                 yield under_way.popleft().result()
             under_way.append(pool.submit(_tokenised, batch, tokenizer, by_sentence))
         yield from (future.result() for future in under_way)
 
 
-def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
-    batch, size = [], 0
-    for document in documents:
-        batch.append(document)
-        size += sum(map(len, document)) + 20  # a short text takes room too
-        if size >= _BATCH:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _room(document: Document) -> int:
+    return sum(map(len, document)) + 20  # a short text takes room too
 
 
 def _tokenised(batch: Sequence[Document], tokenizer: Tokenizer, by_sentence: bool) -> _Batch:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from polyseme.generation.decoder import log_probability_parts
 from polyseme.layers.run import Run
-from polyseme.packing import Batch, Ints
+from polyseme.packing import Batch, Ints, streamed_runs
 from polyseme.tasks.call import Call
 
 
@@ -55,21 +55,9 @@ class Masking:
 def log_probabilities(call: Call, windows: Iterable[Window]) -> Iterator[Tensor]:
     """(a few hundred places, vocabulary) at a time, in order. Windows are taken only as batches need them."""
     network, run = call.network, Run(call.kernels)
-    for group in _within_budget(windows, call.kernels.inference_tokens):
+    for group in streamed_runs(windows, lambda window: window.size, call.kernels.inference_tokens):
         batch, read = _batch(group)
         yield from log_probability_parts(network, network.states(batch, run), batch, read, run)
-
-
-def _within_budget(windows: Iterable[Window], tokens: int) -> Iterator[list[Window]]:
-    group, size = list[Window](), 0
-    for window in windows:
-        if group and size + window.size > tokens:
-            yield group
-            group, size = [], 0
-        group.append(window)
-        size += window.size
-    if group:
-        yield group
 
 
 def _batch(windows: Sequence[Window]) -> tuple[Batch, Ints]:
