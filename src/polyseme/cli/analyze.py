@@ -1,12 +1,12 @@
 """`polyseme analyze`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.commands import AsJson, Hardware, Reading
+from polyseme.cli.commands import AsJson, Hardware, Reading, given
 from polyseme.cli.printing import json_line
 from polyseme.cli.scores import table
 from polyseme.options import AnalysisOptions
@@ -27,8 +27,7 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Measure how much each layer's vectors depend on their context."""
-    options: dict[str, Any] = {**(analysis or {}), **(reading or {}), **(hardware or {})}
-    (json_line if as_json else _show)(polyseme.analyze(*corpus, out=out, **options))
+    (json_line if as_json else _show)(polyseme.analyze(*corpus, out=out, **given(analysis, reading, hardware)))
 
 
 def _show(analysis: "Analysis") -> None:

@@ -3,12 +3,12 @@
 import sys
 import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.commands import AsJson, Hardware, Purpose, Reading
+from polyseme.cli.commands import AsJson, Hardware, Purpose, Reading, given
 from polyseme.cli.printing import json_line, suggest
 from polyseme.cli.scores import aligned
 from polyseme.options import ComparisonOptions
@@ -30,8 +30,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Run a grid of models, data, options and seeds, and set the results side by side. Finished cells are kept."""
-    options: Any = {**(comparison or {}), **(task or {}), **(reading or {}), **(hardware or {})}
-    result = polyseme.compare(plan_or_data, out=out, **options)
+    result = polyseme.compare(plan_or_data, out=out, **given(comparison, task, reading, hardware))
     if as_json:
         json_line(result.as_json())
     else:

@@ -62,8 +62,7 @@ def _details(row: dict[str, Any]) -> str:
 
 def _recommendation(each: dict[str, Any]) -> str:
     heading = f"{each['task']}, {printable(each['language'])}: {each['checkpoint']} ({each['family']})"
-    command = each["command"] or "Polyseme cannot fine-tune for this task yet."
-    return "\n".join([_wrapped("", heading), _wrapped("  ", each["reason"]), f"  {command}"])
+    return "\n".join([_wrapped("", heading), _wrapped("  ", each["reason"]), f"  {each['command']}"])
 
 
 def _wrapped(label: str, text: str) -> str:

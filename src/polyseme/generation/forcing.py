@@ -15,12 +15,11 @@ def candidate_logprobs(decoder: Decoder, questions: Iterable[Question], budget: 
     """For each question, each candidate's log-probability."""
     group, sequences, intake = list[Question](), 0, 0
     for prompt, candidates in questions:
-        size = len(prompt.ids) + (0 if prompt.source is None else len(prompt.source))
-        if group and (sequences + len(candidates) > budget.sequences or intake + size > budget.intake):
+        if group and (sequences + len(candidates) > budget.sequences or intake + prompt.tokens > budget.intake):
             yield from _together(decoder, group)
             group, sequences, intake = [], 0, 0
         group.append((prompt, candidates))
-        sequences, intake = sequences + len(candidates), intake + size
+        sequences, intake = sequences + len(candidates), intake + prompt.tokens
     if group:
         yield from _together(decoder, group)
 

@@ -38,8 +38,7 @@ class Lesson(NamedTuple):
 
     @property
     def size(self) -> int:
-        source = self.prompt.source
-        return len(self.prompt.ids) + len(self.output) - 1 + (0 if source is None else len(source))
+        return self.prompt.tokens + len(self.output) - 1
 
 
 class NextToken(Objective):

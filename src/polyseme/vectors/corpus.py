@@ -67,9 +67,9 @@ class WordCorpus:
             )
         return corpus
 
-    def chances(self, threshold: float = _COMMON_SHARE) -> Floats:
-        """That each word is kept, by word2vec's rule: one whose share is far above `threshold` is mostly skipped."""
-        rarity = max(threshold * len(self.ids), _COMMON_COUNT) / self.counts
+    def chances(self) -> Floats:
+        """That each word is kept, by word2vec's rule: one far above the common share is mostly skipped."""
+        rarity = max(_COMMON_SHARE * len(self.ids), _COMMON_COUNT) / self.counts
         return np.minimum(1, np.sqrt(rarity) + rarity).astype(np.float32)
 
     def stretches(self, size: int, longest: int, chances: Floats, random: np.random.Generator) -> Iterator[Stretch]:

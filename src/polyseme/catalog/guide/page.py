@@ -37,7 +37,7 @@ each was checked.
 
 For a machine with no GPU. Either option works alone. A language is a code or a name (`ko`, `korean`, `한국어`); any but
 English and Korean gets a multilingual model, whose model card lists the languages that it covers. Tasks take their
-usual spellings too, such as `ner` and `translation`. No command is printed for a task that `finetune` cannot train.
+usual spellings too, such as `ner` and `translation`.
 
 {advice}
 
