@@ -8,7 +8,9 @@ from packaging import markers
 from packaging.requirements import Requirement
 
 import polyseme
-from polyseme.extras import install_command, needing
+from polyseme.checkpoint.foreign.elmo import convert_elmo
+from polyseme.extras import install_command
+from polyseme.pretraining.journal import require_tensorboard
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
@@ -33,9 +35,13 @@ def test_all_holds_every_extra():
     assert sorted(Requirement(*EXTRAS["all"]).extras) == FOR_USERS
 
 
-def test_a_missing_package_is_named_with_the_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorboard", None)
-    with pytest.raises(polyseme.Error) as caught, needing("tensorboard", "Logging"):
-        __import__("tensorboard")
-    assert str(caught.value).startswith("Logging needs the extra 'tensorboard'")
-    assert str(caught.value).endswith(install_command("tensorboard"))
+@pytest.mark.parametrize(
+    ("extra", "module", "use"),
+    [("tensorboard", "tensorboard", require_tensorboard), ("elmo", "h5py", lambda path: convert_elmo(*[path] * 3))],
+)
+def test_a_missing_extra_is_named_with_the_command(monkeypatch, tmp_path, extra, module, use):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules, "polyseme.checkpoint.foreign.hdf5", raising=False)
+    with pytest.raises(polyseme.Error, match=f"needs the extra '{extra}'") as caught:
+        use(tmp_path)
+    assert str(caught.value).endswith(install_command(extra))

@@ -42,7 +42,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def set_params(self, **options: Unpack[FinetuneOptions]) -> Self:
         checked(dict.fromkeys(options), FinetuneOptions)  # the names only: scikit-learn leaves values until `fit`
-        vars(self).update(options)
+        for name, value in options.items():
+            setattr(self, name, value)
         return self
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -12,11 +12,11 @@ from tests.manual.pages import blocks, commands
 from tests.manual.stand_ins import MAKERS, pooled_encoder
 from tests.tasks.word_models import elmo
 
-# These programs are not run. A `polyseme` command is only parsed where it is behind one of them or a variable, or has
-# a placeholder in capitals, or needs what the last pattern lists.
-NOT_RUN = {"pip", "python", "source", "make", "pytest", "torchrun", "grep", "curl", "export"}
-PLACEHOLDER = re.compile(r"MODEL|DATA|NAME")
-OUT_OF_REACH = re.compile(r"polyseme serve|--install-completion|examples/plans/|--revision|\w@\w")
+# These programs are not run. A `polyseme` command is only parsed if one of them starts it, if it has a placeholder,
+# or if it would listen, write in the home folder or need public data sets.
+NOT_RUN = {"pip", "python", "source", "make", "pytest", "torchrun", "grep"}
+PLACEHOLDER = re.compile(r"MODEL|DATA")
+OUT_OF_REACH = re.compile(r"polyseme serve|--install-completion|examples/plans/")
 DEFAULT_MODELS = "intfloat/e5-small-v2 distilbert/distilroberta-base sentence-transformers/all-MiniLM-L6-v2 "
 DEFAULT_MODELS += "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MOST_STEPS = 2
@@ -63,7 +63,7 @@ def run_page(stand_ins, tmp_path, monkeypatch):
             Path("plan.toml").write_text(code, encoding="utf-8")
         variables = {"polyseme": polyseme, "__name__": "example"}
         for language, code in examples:
-            if language == "python" and "revision=" not in code:
+            if language == "python":
                 exec(compile(code, f"an example in {page}", "exec"), variables)
             for words in commands(code) if language == "sh" else ():
                 _run(words)
@@ -87,7 +87,7 @@ def _supply(stand_ins, code):
 
 def _run(words):
     line = " ".join(words)
-    assert words[0] in {"polyseme", *NOT_RUN} or "=" in words[0], f"Neither run nor listed as not run: {line}"
+    assert words[0] in {"polyseme", *NOT_RUN}, f"Neither run nor listed as not run: {line}"
     if "polyseme" not in words:
         return
     arguments = words[words.index("polyseme") + 1 :]

@@ -12,7 +12,7 @@ from typing import Any, get_args, get_type_hints, is_typeddict
 import polyseme
 from polyseme import errors, results
 from polyseme.catalog.guide.page import table
-from polyseme.cli import app
+from polyseme.cli.commands import app
 from polyseme.options.checking import flag
 from polyseme.reports.analysis import Analysis
 from polyseme.reports.comparison import Comparison, Row
