@@ -8,20 +8,11 @@ from torch import Tensor
 
 from polyseme.checkpoint.description import Description
 from polyseme.errors import ModelError
-from polyseme.files import Place
 from polyseme.layers.run import Run
 from polyseme.networks.loading import load_network
 from polyseme.packing import Batch
 from polyseme.reports.terminal import say
-from polyseme.spec import StaticSpec
 from polyseme.text.tokenizer import Tokenizer
-
-
-def static_model(name: Place) -> Description:
-    vectors = Description.read(name)
-    if not isinstance(vectors.spec.backbone, StaticSpec):
-        raise ModelError(f"--vectors takes word2vec, GloVe or fastText vectors, and {name} is {vectors.family.name}.")
-    return vectors
 
 
 @torch.no_grad()

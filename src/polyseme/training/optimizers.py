@@ -144,7 +144,7 @@ def orthogonalised(matrices: Tensor, kernels: Kernels) -> Tensor:
 
 
 class Lamb(OneByOne):
-    """Adam's direction, at a length in proportion to the matrix's own. As in ALBERT, vectors keep Adam's length."""
+    """Adam's direction, at a length in proportion to the matrix's own. Vectors keep Adam's length."""
 
     def _blank(self, weight: Weight) -> dict[str, Tensor]:
         return _zeros(weight, "means", "variances")
@@ -161,7 +161,7 @@ class Lamb(OneByOne):
 
 
 class Adafactor(OneByOne):
-    """As T5 used it: no momentum, a variance for each row and column, and steps relative to the weight's size."""
+    """No momentum, a variance for each row and column, and steps relative to the weight's size."""
 
     LEAST_SQUARE, LEAST_SCALE, FORGETTING = 1e-30, 1e-3, 0.8
 

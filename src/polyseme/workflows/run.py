@@ -16,7 +16,7 @@ from polyseme.kernels.plain import Kernels
 from polyseme.networks.backbone import Backbone
 from polyseme.networks.loading import load_network
 from polyseme.networks.network import Network
-from polyseme.networks.seeding import seed_table, static_model
+from polyseme.networks.seeding import seed_table
 from polyseme.networks.starting import NOTHING_KEPT, language_head, new_network
 from polyseme.objectives.auxiliary import WithLanguageLoss
 from polyseme.options import FinetuneOptions, ScaleOptions
@@ -34,6 +34,7 @@ from polyseme.training.trainer import Trainer
 from polyseme.training.vocabulary import Narrowing
 from polyseme.workflows import schedules
 from polyseme.workflows.adapting import adapt
+from polyseme.workflows.starting_point import static_model
 
 _ONE_CLASS = "The model gives every text the same class. Check the labels, add rows, or train for longer."
 _LANGUAGE_SHARE = 0.4  # of --minutes, at the most

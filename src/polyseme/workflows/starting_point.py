@@ -1,10 +1,12 @@
-"""The checkpoint that a run starts from: one that can read the data."""
+"""The checkpoints that a run starts from: a model that can read the data, and perhaps word vectors."""
 
 from polyseme.catalog import defaults
 from polyseme.checkpoint.description import Description
 from polyseme.data.examples import Examples, Text
 from polyseme.errors import ModelError
+from polyseme.files import Place
 from polyseme.reports.terminal import say
+from polyseme.spec import StaticSpec
 from polyseme.text.script import non_latin_share
 
 
@@ -24,6 +26,13 @@ def require_readable(start: Description, examples: Examples) -> None:
     if share > defaults.MOST_UNREADABLE_LETTERS:
         mend = f"Try another; {_ask(examples)}" if other in (None, start.name) else f"Try --model {other}"
         raise ModelError(f"{start.name} cannot read {share:.0%} of the letters in {examples.name}. {mend}.")
+
+
+def static_model(name: Place) -> Description:
+    vectors = Description.read(name)
+    if not isinstance(vectors.spec.backbone, StaticSpec):
+        raise ModelError(f"--vectors takes word2vec, GloVe or fastText vectors, and {name} is {vectors.family.name}.")
+    return vectors
 
 
 def _defaults(examples: Examples) -> tuple[str, str | None]:

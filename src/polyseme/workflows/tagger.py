@@ -6,13 +6,13 @@ from typing import Any
 from polyseme.checkpoint.description import Description
 from polyseme.data.examples import Examples
 from polyseme.errors import OptionError
-from polyseme.networks.seeding import static_model
 from polyseme.options import FinetuneOptions
 from polyseme.spec import StaticSpec
 from polyseme.text.lexicon import Lexicon
 from polyseme.text.script import clean
 from polyseme.text.tokenizer import Tokenizer
 from polyseme.text.words import plain_words
+from polyseme.workflows.starting_point import static_model
 
 _WORD_WIDTH = 64  # where no vectors set it
 _MOST_WORDS = 400_000  # of the vectors', beside the training texts' own

@@ -1,6 +1,5 @@
 """Saving and scoring the static vectors that are made from a layer."""
 
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from polyseme.files import Place, as_path, require_writable
 from polyseme.model import load
 from polyseme.reports.contextuality import Distilled
 from polyseme.reports.terminal import say
+from polyseme.workflows.naming import stem_of
 
 _USUAL_LAYER = 1  # the best on most of the paper's tests
 
@@ -68,7 +68,7 @@ def _layer_of(model: Description, asked: int | None) -> int:
 
 
 def _files(folder: Path, layers: Mapping[str, int]) -> dict[str, Path]:
-    stems = [re.sub(r"[^\w.-]+", "-", Path(name).name).strip("-.") or "model" for name in layers]
+    stems = list(map(stem_of, layers))
     if len({stem.lower() for stem in stems}) < len(stems):
         stems = [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
     files = {name: folder / f"{stem}.layer{layers[name]}.vec" for name, stem in zip(layers, stems, strict=True)}

@@ -85,6 +85,12 @@ def needs_words(model: Description) -> bool:
     return model.tokenizer.lexicon is not None and bool(model.task or not len(model.tokenizer.ordinary_ids))
 
 
+def size_of(family: Family, options: PretrainOptions) -> str:
+    if (size := options.get("size", "tiny").lower()) not in family.sizes:
+        raise OptionError(f"{family.name} has no size {size!r}. Its sizes are {', '.join(family.sizes)}.")
+    return size
+
+
 def _described(model: Any) -> Description | None:
     return None if model is None else Description.read(model)
 
@@ -139,8 +145,7 @@ def _architecture(
     if "family" not in options and not teacher:
         raise OptionError("Pass --family for a new model, such as --family bert, or --model to go on from one.")
     family = teacher.family if teacher and "family" not in options else _family(options["family"])
-    if (size := options.get("size", "tiny").lower()) not in family.sizes:
-        raise OptionError(f"{family.name} has no size {size!r}. Its sizes are {', '.join(family.sizes)}.")
+    size = size_of(family, options)
     return family, resized(family, family.config(size), ({"context": _TINY_CONTEXT} if size == "tiny" else {}) | shape)
 
 

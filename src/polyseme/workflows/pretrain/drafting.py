@@ -12,7 +12,6 @@ from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.source import GENERATOR
 from polyseme.data.corpora import Source
 from polyseme.errors import ModelError, OptionError
-from polyseme.networks.seeding import static_model
 from polyseme.options import ShapeOptions
 from polyseme.pretraining.aim import kind_of
 from polyseme.pretraining.assembly import Blueprint, Role
@@ -22,6 +21,7 @@ from polyseme.spec import TransformerSpec
 from polyseme.text.learning import token_fields
 from polyseme.workflows.pretrain import vocabulary
 from polyseme.workflows.pretrain.design import Design, needs_words
+from polyseme.workflows.starting_point import static_model
 
 
 def drafted(design: Design, sources: Sequence[Source], out: Path) -> Blueprint:

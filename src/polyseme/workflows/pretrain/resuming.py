@@ -1,6 +1,5 @@
 """Whether a command is the one that left an unfinished run, and what differs if it is not."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from polyseme.options import HardwareOptions, PretrainOptions, ScaleOptions
 from polyseme.options.checking import flag
 from polyseme.pretraining.assembly import Blueprint
 from polyseme.training.snapshots import unfinished_folder
+from polyseme.workflows.naming import key_of
 
 PLAN = "plan.json"
 _NO_BEARING = {"overwrite", "tensorboard", "devices", *HardwareOptions.__annotations__, *ScaleOptions.__annotations__}
@@ -51,7 +51,7 @@ def model_facts(blueprint: Blueprint) -> Facts:
         f"the files of {flag(name)}": weight_stamps(start.folder) for name, start in starts.items() if start
     }
     facts["the tokenizer"] = list(map(target.tokenizer.token_of, range(target.tokenizer.size)))
-    return {"models": {name: _digest(fact) for name, fact in facts.items()}}
+    return {"models": {name: key_of(*fact) for name, fact in facts.items()}}
 
 
 def require_same(out: Path, facts: Facts, overwrite: bool) -> None:
@@ -72,7 +72,7 @@ def changes_since(out: Path, facts: Facts) -> list[str]:
 
 def fingerprint(facts: Facts) -> str:
     corpora = [(each["as"], list(each["files"].values())) for each in facts["corpora"]]
-    return _digest([facts["settings"], corpora, facts["models"]])
+    return key_of(facts["settings"], corpora, facts["models"])
 
 
 def _changes(before: Facts, now: Facts) -> Iterator[str]:
@@ -96,7 +96,3 @@ def _file_changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
     gone = [name for name, digest in before.items() if name not in now and digest not in now.values()]
     changes = [f"{name} {'has changed' if name in before else 'is new'}" for name in new]
     return changes + [f"{name} is gone" for name in gone] or ["the files are in another order"]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

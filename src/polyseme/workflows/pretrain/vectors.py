@@ -31,6 +31,7 @@ from polyseme.spec import NgramsSpec
 from polyseme.vectors import glove, predicting
 from polyseme.vectors.corpus import WordCorpus
 from polyseme.vectors.plan import Cost, Pace, Plan
+from polyseme.workflows.pretrain.design import size_of
 
 _COMMON_OPTIONS = {"family", "size", "width", "vocab_size", "window", "min_count", "cased", "epochs", "minutes", "lr"}
 _COMMON_OPTIONS |= {"seed", "overwrite", *ReadOptions.__annotations__, *HardwareOptions.__annotations__}
@@ -118,8 +119,7 @@ def _require_meaning(family: Family, options: PretrainOptions, has_valid: bool) 
             raise OptionError(f"{name} trains on the CPU in fp32. Leave out {flag(option)} {value}.")
     if options.get("objective", _OBJECTIVES[0]).lower() not in _OBJECTIVES:
         raise OptionError(f"For {name}, --objective is {' or '.join(_OBJECTIVES)}, not {options['objective']!r}.")
-    if (size := options.get("size", "tiny").lower()) not in family.sizes:
-        raise OptionError(f"{name} has no size {size!r}. Its sizes are {', '.join(family.sizes)}.")
+    size_of(family, options)  # refuses one that there is not
     if options.get("window", 1) > _WIDEST_WINDOW:
         raise OptionError(f"--window can be at most {_WIDEST_WINDOW:,}. From 2 to 15 is usual.")
     if options.get("vocab_size") == 1:
@@ -132,7 +132,7 @@ def _plan(family: Family, corpus: WordCorpus, options: PretrainOptions) -> Plan:
     ngrams = NgramsSpec(buckets, lower_case=not options.get("cased"), jamo=bool(options.get("jamo")))
     return Plan(
         objective=objective,
-        width=options.get("width", family.config(options.get("size", "tiny").lower())["hidden_size"]),
+        width=options.get("width", family.config(size_of(family, options))["hidden_size"]),
         window=options.get("window", _WINDOWS[family.name]),
         epochs=options.get("epochs", _usual_epochs(objective, len(corpus.ids))),
         lr=options.get("lr", _RATES[objective]),
