@@ -88,6 +88,8 @@ def read_json(path: Path) -> Any:
         return json.loads(read_bytes(path))
     except ValueError as error:
         raise damaged(path, error) from error
+    except RecursionError:
+        raise damaged(path, "it is nested too deeply") from None
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -106,10 +108,11 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def named_within(file: Path, name: object) -> Path:
-    """The path that one of a model's files refers to. Links are not resolved: the hub's cache is made of them."""
-    if not isinstance(name, str) or PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
-        raise damaged(file, f"{name!r} is not a path inside its folder")
-    return file.parent / name
+    """The path that one of a model's files refers to. Where a link leads is for `checkpoint.containment`."""
+    path = PureWindowsPath(name) if isinstance(name, str) and name.isprintable() else None
+    if path is None or path.anchor or ".." in path.parts:
+        raise damaged(file, f"{name!r:.80} is not a path inside its folder")
+    return file.parent / str(name)
 
 
 def damaged(path: Path, reason: object) -> ModelError:

@@ -1,6 +1,5 @@
 """`Model` joins a checkpoint, its network and a kernel set, and takes texts in any form."""
 
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack
@@ -10,12 +9,13 @@ import torch
 
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.publishing import publishing
-from polyseme.checkpoint.source import GENERATOR
+from polyseme.checkpoint.source import GENERATOR, copy_model
 from polyseme.data.examples import Text
 from polyseme.data.table import Data
 from polyseme.data.vectors import check_vectors_output, vectors_file
 from polyseme.data.writing import check_output, write_results
 from polyseme.errors import ModelError
+from polyseme.extras import needing
 from polyseme.files import Place, as_path
 from polyseme.kernels.hardware import choose_kernels
 from polyseme.kernels.plain import Kernels
@@ -26,7 +26,7 @@ from polyseme.options import (
     EncodeOptions,
     EvaluateOptions,
     GenerateOptions,
-    HardwareOptions,
+    LoadOptions,
     LogprobOptions,
     NeighborOptions,
     PredictOptions,
@@ -34,7 +34,8 @@ from polyseme.options import (
     StatesOptions,
     StreamOptions,
 )
-from polyseme.options.checking import checked
+from polyseme.options.checking import checked, pinned
+from polyseme.options.serving import ServeOptions
 from polyseme.packing import Batch, Floats
 from polyseme.results import Logprob, Neighbor, PretrainingReport, Report, VectorsReport
 from polyseme.tasks import generate, logprob, neighbors, registry, states
@@ -43,9 +44,11 @@ from polyseme.tasks.word_table import WordTable
 
 
 @torch.inference_mode(False)
-def load(model: Place, **options: Unpack[HardwareOptions]) -> "Model":
+def load(model: Place, **options: Unpack[LoadOptions]) -> "Model":
     """A model from a hub name or a folder."""
-    kernels = choose_kernels(**checked(options, HardwareOptions))
+    given = checked(options, LoadOptions)
+    model = pinned(model, given.pop("revision", None))
+    kernels = choose_kernels(**given)
     description = Description.read(model)
     network, origin = load_network(description)
     return Model(description, network.to(kernels.device), kernels, origin)
@@ -184,6 +187,13 @@ class Model:
         table = self._word_table(self._running({}, NeighborOptions))
         return neighbors.nearest(table, word, checked(options, NeighborOptions))
 
+    def serve(self, **options: Unpack[ServeOptions]) -> None:
+        """Answers HTTP requests until Ctrl-C or SIGTERM, and then finishes those that it has accepted."""
+        with needing("serve", "Serving"):
+            from polyseme.server.run import serve
+
+        serve(self._running(options, ServeOptions))
+
     def save(self, out: Place, overwrite: bool = False) -> None:
         """Writes a folder, which transformers loads too if it has the family. It appears whole or not at all."""
         out = as_path(out)
@@ -197,7 +207,7 @@ class Model:
             self.description.write(folder)
             write_network(folder, self._network, self.description, self._origin)
             if (generator := self.description.folder / GENERATOR).is_dir() and self.description.pretraining:
-                shutil.copytree(generator, folder / GENERATOR)
+                copy_model(generator, folder / GENERATOR, within=self.description.folder)
 
     def _reading(self, options: Mapping[str, Any], declared: type) -> Call:
         return Call(self.description, self._network, self.kernels, checked(options, declared))

@@ -49,7 +49,7 @@ def write_pickle(file, content, zipped=True):
 
 
 def listing(names):
-    return [hub.RepoFile(path=name, size=2, oid="0") for name in names]
+    return [hub.RepoFile(path=name, size=3, oid="0") for name in names]
 
 
 def files_in(folder):
@@ -159,7 +159,7 @@ def test_tensors_round_trip_with_metadata_and_the_usual_permissions(tmp_path):
     write_tensors(file, {"weight": weight}, {"step": "4"})
     assert torch.equal(read_tensors(file.parent)["weight"], weight)
     with safe_open(file, "pt") as opened:
-        assert opened.metadata() == {"format": "pt", "step": "4"}
+        assert opened.metadata().items() >= {"format": "pt", "step": "4"}.items()
     (tmp_path / "plain").touch()
     assert file.stat().st_mode == (tmp_path / "plain").stat().st_mode
 

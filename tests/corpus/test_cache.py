@@ -69,6 +69,13 @@ def test_a_truncated_cache_is_rebuilt(tokens_of, builds, name):
     assert ids_in(tokens_of(["W2. W3. W4"], True)) == [2, 0, 3, 0, 4] and len(builds) == 2
 
 
+@pytest.mark.parametrize("name", ["ids", "documents", "breaks"])
+def test_a_changed_cache_is_rebuilt(tokens_of, name):
+    whole = (file := tokens_of(["W2. W3. W4"], True).folder / name).read_bytes()
+    file.write_bytes(bytes([whole[0] ^ 1]) + whole[1:])
+    assert (tokens_of(["W2. W3. W4"], True).folder / name).read_bytes() == whole
+
+
 def test_what_a_killed_run_left_is_removed_but_not_what_is_being_written(tokens_of, cache):
     folder = tokens_of(["W2"]).folder
     folder.rename(folder.with_suffix(".draft"))

@@ -1,16 +1,21 @@
 """Everything in a model's folder except the weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from polyseme.catalog import family_of
 from polyseme.catalog.family import Config, Family
+from polyseme.checkpoint.hub import commit_of
+from polyseme.checkpoint.limits import require_buildable, require_plausible
+from polyseme.checkpoint.manifest import FORMAT, read_manifest, require_agreement
 from polyseme.checkpoint.pooling import Pooling, pooling_files, read_pooling
 from polyseme.checkpoint.publishing import MANIFEST
-from polyseme.checkpoint.source import CONFIG, GENERATION, TRAINED_ROWS, locate
+from polyseme.checkpoint.source import CONFIG, GENERATION, HUB_NAME, TRAINED_ROWS, locate
+from polyseme.checkpoint.tokenizing import read_tokenizer
 from polyseme.data.columns import Columns
 from polyseme.errors import ModelError
 from polyseme.files import Place, damaged, read_bytes, read_object, replacing, write_json
@@ -21,7 +26,6 @@ from polyseme.results import PretrainingReport, Report, VectorsReport
 from polyseme.spec import FeaturesSpec, HeadKind, HeadSpec, Spec, TaggerSpec
 from polyseme.text.tokenizer import Tokenizer
 
-FORMAT = 1
 _PROBLEMS: dict[Task, str] = {
     "classify": "single_label_classification",
     "multilabel": "multi_label_classification",
@@ -50,24 +54,29 @@ class Description:
     report: Report | None = None
     pretraining: PretrainingReport | None = None  # until it is fine-tuned
     vectors: VectorsReport | None = None  # likewise
+    edition: bytes | None = None  # of the folder, when it was read
 
     @classmethod
     def read(cls, model: Place, with_weights: bool = True) -> Self:
         folder = locate(model, with_weights)
-        config, manifest = read_object(folder / CONFIG), _read_manifest(folder / MANIFEST)
-        family, files = family_of(config), pooling_files(folder)
-        try:
-            spec, labels = _spec(family, config, manifest.get("settings", {})), _labels(config)
+        edition = _edition(folder)
+        config, manifest = read_object(folder / CONFIG), read_manifest(folder / MANIFEST)
+        family, files, settings = family_of(config), pooling_files(folder), manifest.get("settings", {})
+        with _blaming(folder / CONFIG):
+            require_plausible(family, config)
+            require_buildable(family.spec(config))
+            labels = _labels(config)
             head = manifest["head"] = manifest.get("head") or family.task_head(config)
             manifest["task"] = manifest.get("task") or _task_of(head, config, labels) or ("embed" if files else None)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise damaged(folder / CONFIG, repr(error)) from error
-        if not 0 <= spec.backbone.start_token < spec.backbone.vocabulary:
-            raise damaged(folder / CONFIG, "its decoder_start_token_id is not in the vocabulary")
-        backbone = spec.backbone
-        tokenizer = Tokenizer.load(folder, limit=backbone.token_limit, segments=backbone.segments, config=config)
-        if tokenizer.size > spec.backbone.vocabulary:
-            raise damaged(folder, f"its tokenizer has {tokenizer.size} tokens, its model {spec.backbone.vocabulary}")
+        with _blaming(folder / (MANIFEST if edition else CONFIG)):
+            spec = _spec(family, config, settings)
+            if spec.features:
+                require_buildable(spec)
+            if head and head not in spec.heads:
+                raise ValueError(f"this model has no {head} head")
+            if edition:
+                require_agreement(manifest["task"], head, settings, labels)
+        tokenizer = read_tokenizer(folder, config, spec.backbone)
         pooling: Pooling | ModelError
         try:
             pooling = read_pooling(folder)
@@ -75,12 +84,24 @@ class Description:
             pooling = refusal
         generation = read_object(folder / GENERATION) if (folder / GENERATION).exists() else None
         rows = read_bytes(folder / TRAINED_ROWS) if (folder / TRAINED_ROWS).exists() else b""
-        return cls(str(model), folder, config, family, spec, tokenizer, pooling, files, generation, rows, **manifest)
+        parts = config, family, spec, tokenizer, pooling, files, generation, rows
+        return cls(str(model), folder, *parts, **manifest, edition=edition)
 
     @classmethod
     def new(cls, family: Family, config: Config, tokenizer: Tokenizer) -> Self:
         """Of a model that has no folder yet."""
         return cls(family.name, Path(), config, family, family.spec(config), tokenizer, Pooling(), {}, None, b"")
+
+    @property
+    def pinned_name(self) -> str:
+        """A hub model's as NAME@COMMIT, which gives the same files whenever it is asked for."""
+        commit = commit_of(self.folder) if HUB_NAME.fullmatch(self.name) else None
+        return f"{self.name.partition('@')[0]}@{commit}" if commit else self.name
+
+    def require_unchanged(self) -> None:
+        """Weights that are read later must not be those of a model that has taken this one's place."""
+        if self.edition is not None and self.edition != _edition(self.folder):
+            raise ModelError(f"{self.name} was replaced while it was being read. Try again.")
 
     @cached_property
     def head_labels(self) -> tuple[str, ...]:
@@ -168,7 +189,8 @@ class Description:
             self.tokenizer.source_language_id,
         )
         files = self.pooling_files | {"README.md": card.encode(), TRAINED_ROWS: self.trained_rows}
-        files |= course_files(self.pretraining) if self.pretraining else {}
+        with _blaming(self.folder / MANIFEST):
+            files |= course_files(self.pretraining) if self.pretraining else {}
         for name, content in files.items():
             if content:
                 with replacing(folder / name) as draft:
@@ -201,24 +223,16 @@ def _task_of(head: HeadKind | None, config: Config, labels: Sequence[str]) -> Ta
     return None if stated == "regress" else stated or "classify"  # we do not regress to several values
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    manifest = read_object(path)
+def _edition(folder: Path) -> bytes:
+    """Its manifest tells one training run from another."""
+    return read_bytes(folder / MANIFEST) if (folder / MANIFEST).exists() else b""
+
+
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
     try:
-        if manifest["format"] > FORMAT or manifest["task"] not in (None, *get_args(Task)):
-            raise ModelError(f"{path.parent} was saved by a newer Polyseme. Upgrade to open it.")
-        columns, report = manifest["columns"], manifest["report"]
-        lists = {name: tuple(value) for name, value in (columns or {}).items() if isinstance(value, list)}
-        return {
-            "task": manifest["task"],
-            "head": manifest.get("head"),
-            "settings": manifest.get("settings", {}),
-            "columns": columns and Columns(**columns | lists),
-            "max_length": manifest["max_length"],
-            "report": report and Report(**report),
-            "pretraining": PretrainingReport(**manifest["pretraining"]) if manifest.get("pretraining") else None,
-            "vectors": VectorsReport(**manifest["vectors"]) if manifest.get("vectors") else None,
-        }
-    except (AttributeError, KeyError, TypeError) as error:
-        raise damaged(path, repr(error)) from error
+        yield
+    except ValueError as error:
+        raise damaged(file, error) from error
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError) as error:
+        raise damaged(file, repr(error)) from error

@@ -37,11 +37,18 @@ def unpickle(file: Path, nested_under: str | None = None) -> dict[str, Tensor]:
                 raise damaged(file, "it is not a whole PyTorch file") from error  # torch's words urge an unsafe retry
             content = None
     if isinstance(content, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in content.items()):
+        if not all(_is_stored(tensor, file) for tensor in content.values()):
+            raise damaged(file, "a tensor lacks the values that its shape promises")
         return {name: tensor.detach() for name, tensor in content.items()}
     raise ModelError(
         f"{file} holds something other than named tensors, so Polyseme does not open it. "
         "Ask its author for a model.safetensors, or choose another model."
     )
+
+
+def _is_stored(tensor: Tensor, file: Path) -> bool:
+    """A few bytes can stand for a tensor of any size: one that repeats a value, is sparse, or has no data."""
+    return tensor.layout == torch.strided and tensor.is_cpu and tensor.nbytes <= file.stat().st_size
 
 
 @dataclass(frozen=True)

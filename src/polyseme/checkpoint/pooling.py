@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from polyseme.checkpoint.containment import contained
 from polyseme.errors import ModelError
 from polyseme.files import damaged, named_within, read_bytes, read_json, read_object
 
@@ -42,11 +43,14 @@ def read_pooling(folder: Path) -> Pooling:
     if len(modules) < 2:
         raise _unsupported(folder, "no Pooling module")
     settings = _settings(folder / MODEL_SETTINGS)
-    prompt = settings.get("default_prompt_name")
-    if (settings.get("prompts") or {}).get(prompt):
+    prompt, prompts = settings.get("default_prompt_name"), settings.get("prompts") or {}
+    if not isinstance(prompts, dict):
+        raise damaged(folder / MODEL_SETTINGS, "its prompts have no names")
+    if prompts.get(str(prompt)):
         raise _unsupported(folder, f"the default prompt {prompt!r}")
     normalize = len(modules) == len(STEPS)
-    if normalize and set(_settings(modules[2][1] / "config.json").values()) - {"sentence_embedding", None}:
+    normalized = _settings(modules[2][1] / "config.json").values() if normalize else ()
+    if any(each not in ("sentence_embedding", None) for each in normalized):
         raise _unsupported(folder, "a Normalize module for something other than the sentence's vector")
     lower_case = bool(_settings(folder / INPUT_SETTINGS).get("do_lower_case"))
     return Pooling(_modes(folder, read_object(modules[1][1] / "config.json")), normalize, lower_case)
@@ -79,9 +83,12 @@ def _modules(folder: Path) -> list[tuple[str, Path]]:
     """Each module's class and folder. A class from another package keeps its full name."""
     file = folder / MODULES
     try:
-        return [(_kind(module["type"]), named_within(file, module["path"])) for module in read_json(file)]
+        modules = [(_kind(module["type"]), named_within(file, module["path"])) for module in read_json(file)]
     except (AttributeError, KeyError, TypeError) as error:
         raise damaged(file, "each module needs a type and a path") from error
+    for _, path in modules:
+        contained(folder, path / "config.json")
+    return modules
 
 
 def _kind(name: str) -> str:

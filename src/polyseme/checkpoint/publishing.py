@@ -7,10 +7,10 @@ and the new one moves out. Whoever comes next finishes or undoes what a killed p
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from polyseme.errors import ModelError, OutputError
 from polyseme.files import flush, read_object, write_json, writing
@@ -54,15 +54,23 @@ def set_aside(out: Path) -> Path:
     return _workspace(out) / EARLIER
 
 
-def claim(folder: Path, doing: str) -> BaseFileLock:
-    """Makes a working folder and locks it for this process, or says what another run is `doing` there."""
+@contextmanager
+def claiming(folder: Path, doing: str) -> Iterator[None]:
+    """A working folder for this process alone, which goes if it is left empty. Another run may be `doing` that."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise OutputError(f"Another run is {doing}. Wait for it, or choose another folder.") from None
-    return lock
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # once released, the file might be the next run's lock
+            (folder / LOCK).unlink()
+        lock.release()  # Windows deletes it here
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _real(out: Path) -> Path:
@@ -77,20 +85,12 @@ def _workspace(out: Path) -> Path:
 @contextmanager
 def _working(out: Path) -> Iterator[Path]:
     """The workspace, for this process alone, empty before and gone after."""
-    workspace = _workspace(out)
-    lock = claim(workspace, f"saving to {out}")
-    with ExitStack() as afterwards:  # in reverse order, each even if another fails
-        afterwards.callback(_remove_if_idle, workspace)
-        afterwards.callback(lock.release)
-        afterwards.callback(_settle, out)
+    with claiming(workspace := _workspace(out), f"saving to {out}"):
         _settle(out)
-        yield workspace
-
-
-def _remove_if_idle(workspace: Path) -> None:
-    with suppress(OSError):
-        (workspace / LOCK).unlink(missing_ok=True)
-        workspace.rmdir()
+        try:
+            yield workspace
+        finally:
+            _settle(out)
 
 
 def _settle(out: Path) -> None:

@@ -17,6 +17,7 @@ from polyseme.options import (
     HardwareOptions,
     LayerOptions,
     LengthOptions,
+    LoadOptions,
     NeighborOptions,
     NoiseOptions,
     OriginOptions,
@@ -46,7 +47,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
 )
 
-ModelName = Annotated[str, Parameter(help="A hub name or a folder.")]
+ModelName = Annotated[str, Parameter(help="A hub name, with @REVISION if it is pinned, or a folder.")]
 DataFile = Annotated[str, Parameter(help="A table, JSON, CoNLL, lines of text, or aligned files as A,B.")]
 OptionalFile = Annotated[str | None, Parameter(help="A file of texts, unless --input gives them.")]
 Typed = Annotated[
@@ -84,12 +85,13 @@ Noise = Annotated[NoiseOptions | None, Parameter(name="*", group="Objective")]
 Plan = Annotated[PlanOptions | None, Parameter(name="*", group="Training")]
 Scale = Annotated[ScaleOptions | None, Parameter(name="*", group="Hardware")]
 Hardware = Annotated[HardwareOptions | None, Parameter(name="*", group="Hardware")]
+Loading = Annotated[LoadOptions | None, Parameter(name="*", group="Loading")]
 
 
 @app.command(sort_key=0)
 def inspect(data: DataFile, /, *, reading: Reading = None, task: Purpose = None, as_json: AsJson = False) -> None:
     """Show how a file is read: encoding, rows, columns, task and labels."""
-    printing.inspection(polyseme.inspect(data, **_given(reading, task)), as_json)
+    printing.inspection(polyseme.inspect(data, **given(reading, task)), as_json)
 
 
 @app.command(sort_key=1)
@@ -110,7 +112,7 @@ def finetune(
     as_json: AsJson = False,
 ) -> None:
     """Train a model on labelled rows. After an interruption, the same command resumes."""
-    options = _given(training, recipe, table, task, reading, length, source, steering, scale, hardware)
+    options = given(training, recipe, table, task, reading, length, source, steering, scale, hardware)
     model = polyseme.finetune(*data, out=out, valid=valid, **options)
     assert isinstance(model.report, Report)
     if _is_first_process():
@@ -133,12 +135,12 @@ def evaluate(
     decoding: Decoding = None,
     source: Source = None,
     steering: Steering = None,
-    hardware: Hardware = None,
+    loading: Loading = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled rows, or a pre-trained one on raw text, word pairs or analogies."""
-    options = _given(reading, length, aim, abstain, zero_shot, template, decoding, source, steering)
-    printing.scores(polyseme.load(model, **_given(hardware)).evaluate(data, report, **options), as_json)
+    options = given(reading, length, aim, abstain, zero_shot, template, decoding, source, steering)
+    printing.scores(polyseme.load(model, **given(loading)).evaluate(data, report, **options), as_json)
 
 
 @app.command(sort_key=3)
@@ -158,12 +160,12 @@ def predict(
     decoding: Decoding = None,
     source: Source = None,
     steering: Steering = None,
-    hardware: Hardware = None,
+    loading: Loading = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a model's task on texts, or fill in their masks."""
-    loaded = _load(model, data, typed, hardware)
-    options = _given(reading, length, abstain, zero_shot, template, decoding, source, steering)
+    loaded = _load(model, data, typed, loading)
+    options = given(reading, length, abstain, zero_shot, template, decoding, source, steering)
     are_pairs, chooses = pairs or (loaded.reads_pairs and "classes" not in options), loaded.task == "choose"
     if "template" in options:
         form = parse(options["template"])
@@ -190,13 +192,13 @@ def embed(
     layer: Layer = None,
     carry: Carry = None,
     source: Source = None,
-    hardware: Hardware = None,
+    loading: Loading = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn texts into vectors."""
-    loaded = _load(model, data, typed, hardware)
+    loaded = _load(model, data, typed, loading)
     texts = data or _typed_texts(loaded, typed, loaded.reads_pairs and loaded.task not in ("answer", "embed"))
-    vectors = loaded.embeddings(texts, out, **_given(reading, length, layer, carry, source))
+    vectors = loaded.embeddings(texts, out, **given(reading, length, layer, carry, source))
     printing.written(sum(map(len, vectors)), out, as_json)
 
 
@@ -212,15 +214,15 @@ def generate(
     reading: Reading = None,
     source: Source = None,
     steering: Steering = None,
-    hardware: Hardware = None,
+    loading: Loading = None,
     as_json: AsJson = False,
 ) -> None:
     """Write text after each prompt. One prompt's text appears as it is written; several get a line each."""
-    loaded, options = _load(model, data, typed, hardware), _given(decoding, source, steering)
+    loaded, options = _load(model, data, typed, loading), given(decoding, source, steering)
     texts = data or _typed_texts(loaded, typed, are_pairs=False)
     if out:
-        return printing.written(len(loaded.generate(texts, out, **options, **_given(reading))), out, as_json)
-    prompts = loaded.read(texts, **_given(reading))
+        return printing.written(len(loaded.generate(texts, out, **options, **given(reading))), out, as_json)
+    prompts = loaded.read(texts, **given(reading))
     match prompts:
         case [(prompt,)] if not as_json:
             return printing.pieces(loaded.stream(prompt, **options))
@@ -240,13 +242,13 @@ def logprob(
     reading: Reading = None,
     source: Source = None,
     steering: Steering = None,
-    hardware: Hardware = None,
+    loading: Loading = None,
     as_json: AsJson = False,
 ) -> None:
     """Give each text's log-probability, tokens and perplexity. With --whole, those of a whole document."""
     if pairs and data:
         raise OptionError("--pairs is for --input. For a file, name the two columns: --text FIRST --text SECOND.")
-    loaded, options = _load(model, data, typed, hardware), _given(scoring, reading, source, steering)
+    loaded, options = _load(model, data, typed, loading), given(scoring, reading, source, steering)
     logprobs = loaded.logprob(data or _typed_texts(loaded, typed, pairs or loaded.is_encoder_decoder), out, **options)
     if out:
         printing.written(len(logprobs), out, as_json)
@@ -262,11 +264,11 @@ def neighbors(
     /,
     *,
     search: Search = None,
-    hardware: Hardware = None,
+    loading: Loading = None,
     as_json: AsJson = False,
 ) -> None:
     """List the words nearest to a word, with their cosines. For an analogy: king --plus woman --minus man."""
-    printing.neighbors(polyseme.load(model, **_given(hardware)).neighbors(word, **_given(search)), as_json)
+    printing.neighbors(polyseme.load(model, **given(loading)).neighbors(word, **given(search)), as_json)
 
 
 @app.command(sort_key=8)
@@ -288,7 +290,7 @@ def pretrain(
     as_json: AsJson = False,
 ) -> None:
     """Train a model on raw text. After an interruption, the same command resumes."""
-    options = _given(origin, shape, table, vector, aim, noise, plan, reading, scale, hardware)
+    options = given(origin, shape, table, vector, aim, noise, plan, reading, scale, hardware)
     result = polyseme.pretrain(*corpus, out=out, valid=tuple(valid or ()), dry_run=dry_run, **options)
     if not _is_first_process():
         return None
@@ -307,14 +309,14 @@ def _is_first_process() -> bool:
     return is_first_process()
 
 
-def _given(*groups: Mapping[str, Any] | None) -> Any:
+def given(*groups: Mapping[str, Any] | None) -> Any:
     return {name: value for group in groups for name, value in (group or {}).items()}
 
 
-def _load(name: str, data: str | None, typed: list[str] | None, hardware: HardwareOptions | None) -> "polyseme.Model":
+def _load(name: str, data: str | None, typed: list[str] | None, loading: LoadOptions | None) -> "polyseme.Model":
     if bool(data) == bool(typed):
         raise OptionError("Give either a file of texts or --input TEXT.")
-    return polyseme.load(name, **_given(hardware))
+    return polyseme.load(name, **given(loading))
 
 
 def _has_classes(options: Mapping[str, Any]) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +20,7 @@ from polyseme.text.tokenizer import Tokenizer
 
 FORMAT = 2  # to be raised with any change to the files, or to how documents and sentences are found
 _DRAFT, _LOCK = ".draft", ".lock"
+_CHECKSUM = "checksum"
 
 
 def cache_folder() -> Path:
@@ -39,7 +41,7 @@ def tokenised(source: Source, tokenizer: Tokenizer, by_sentence: bool) -> Tokens
             _sweep(root)
             folder = root / _key(source, tokenizer, by_sentence)
             with FileLock(folder.with_suffix(_LOCK)):
-                return Tokens.open(folder) or _built(folder, source, tokenizer, by_sentence)
+                return _intact(folder) or _built(folder, source, tokenizer, by_sentence)
     except OutputError as error:
         raise OutputError(f"{error} POLYSEME_CACHE sets where tokenised text is kept.") from error
 
@@ -57,6 +59,23 @@ def _digests(tokenizer: Tokenizer) -> dict[str, str]:
         return {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(folder.iterdir())}
 
 
+def _intact(folder: Path) -> Tokens | None:
+    with suppress(OSError):
+        if (folder / _CHECKSUM).read_bytes() == _checksum(folder):
+            return Tokens.open(folder)
+    return None
+
+
+def _checksum(folder: Path) -> bytes:
+    """Of every byte. That is less to read than the source, which the key has just hashed."""
+    total = 0
+    for path in sorted(set(folder.glob("[!.]*")) - {folder / _CHECKSUM}):
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                total = zlib.crc32(block, total)
+    return b"%08x" % total
+
+
 def _built(folder: Path, source: Source, tokenizer: Tokenizer, by_sentence: bool) -> Tokens:
     draft = folder.with_suffix(_DRAFT)
     for damaged in (folder, draft):
@@ -65,6 +84,7 @@ def _built(folder: Path, source: Source, tokenizer: Tokenizer, by_sentence: bool
         draft.mkdir()
         write_tokens(draft, source, tokenizer, by_sentence)
         source.require_unchanged()
+        (draft / _CHECKSUM).write_bytes(_checksum(draft))
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

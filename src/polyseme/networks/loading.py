@@ -1,5 +1,7 @@
 """A network from a checkpoint, and back into one."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -28,6 +30,7 @@ class Origin:
 def load_network(description: Description) -> tuple[Network, Origin]:
     """The backbone, under the head that the checkpoint's class has, else under its language head if that is stored."""
     tensors = _with_one_token_table(description, read_tensors(description.folder))
+    description.require_unchanged()
     present = frozenset(tensors)
     with without_weights():
         network = Network(description.spec, description.head, len(description.head_labels))
@@ -35,6 +38,7 @@ def load_network(description: Description) -> tuple[Network, Origin]:
             network.head = head
     try:
         unused = import_weights(network, tensors, weight_names(description, network.head_kind, present))
+        _require_no_more_layers(present - unused.keys(), unused)
     except ModelError as fault:
         raise damaged(description.folder, fault) from None
     return network.eval(), Origin(present, unused)
@@ -60,6 +64,15 @@ def weight_names(description: Description, head: HeadKind | None, present: froze
     backbone = description.spec.backbone
     heads = backbone.stack.attentions[0].heads if isinstance(backbone, TransformerSpec) else 1
     return WeightNames(description.family, head, heads, present)
+
+
+def _require_no_more_layers(used: Collection[str], unused: Collection[str]) -> None:
+    def in_any_layer(name: str) -> str:
+        return re.sub(r"\.\d+\.", ".N.", name, count=1)
+
+    kinds = set(map(in_any_layer, used))
+    if strays := sorted(name for name in unused if in_any_layer(name) in kinds):
+        raise ModelError(f"the tensor {strays[0]} belongs to a layer that config.json lacks")
 
 
 def _lies_apart(parameter: str, names: WeightNames) -> bool:

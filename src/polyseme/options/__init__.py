@@ -33,12 +33,21 @@ class HardwareOptions(TypedDict, total=False):
     """CPU threads. By default, the cores that this process may use."""
 
 
+class RevisionOptions(TypedDict, total=False):
+    revision: str
+    """The hub model's commit, tag or branch. Any model can also be named as NAME@REVISION."""
+
+
+class LoadOptions(RevisionOptions, HardwareOptions):
+    pass
+
+
 class LengthOptions(TypedDict, total=False):
     max_length: int
     """Cut each text to this many tokens. By default long texts are read whole, in windows."""
 
 
-class TrainingOptions(TypedDict, total=False):
+class TrainingOptions(RevisionOptions, total=False):
     model: str
     """Hub name or folder to start from. By default, one that reads the data's script."""
     epochs: float
@@ -146,7 +155,7 @@ class TemplateOptions(TypedDict, total=False):
     """An option's log-probability, that for each token, or that less what it has with no input."""
 
 
-class AnalysisOptions(TypedDict, total=False):
+class AnalysisOptions(RevisionOptions, total=False):
     model: list[str] | str
     """A hub name, a folder or a file of word vectors. Repeats."""
     min_count: int
@@ -169,7 +178,7 @@ class AnalysisOptions(TypedDict, total=False):
     """Decides the samples."""
 
 
-class ComparisonOptions(TypedDict, total=False):
+class ComparisonOptions(RevisionOptions, total=False):
     model: list[str] | str
     """A model to fine-tune on DATA. Repeats."""
     minutes: float
@@ -204,7 +213,7 @@ class ShapeOptions(TypedDict, total=False):
     """By default the family's own, but none in a run of under three epochs."""
 
 
-class OriginOptions(TypedDict, total=False):
+class OriginOptions(RevisionOptions, total=False):
     family: str
     """The family of a new model. `polyseme families` lists them."""
     size: str

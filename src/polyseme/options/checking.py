@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any, get_args
 
 from polyseme.errors import OptionError
+from polyseme.files import Place, as_path
 from polyseme.options import HardwareOptions, LanguageOptions
 
 _COUNTS = {  # the least of each
@@ -17,7 +18,8 @@ _COUNTS = {  # the least of each
     ),
     **dict.fromkeys(["width", "context"], 8),
     **dict.fromkeys(["window", "min_count", "seeds"], 1),
-    **dict.fromkeys(["layer", "shots"], 0),
+    **dict.fromkeys(["request_bytes", "request_texts", "request_tokens", "queue"], 1),
+    **dict.fromkeys(["layer", "shots", "port"], 0),
     **dict.fromkeys(["seed", "min_new_tokens", "top_k", "no_repeat_ngram", "transfer_layers"], 0),
 }
 _AMOUNTS: dict[str, tuple[str, Callable[[float], bool]]] = {
@@ -48,13 +50,17 @@ _SWITCHES |= {
     "original",
     "paper",
     "baseline",
+    "allow_anyone",
 }
-_WORDS = {"family", "size", "objective", "mask_shares", "noise"}
+_WORDS = {"family", "size", "objective", "mask_shares", "noise", "revision", "host", "api_key", "name"}
 _CODES = LanguageOptions.__annotations__.keys()
 
 
 def checked(given: Mapping[str, Any], declared: type) -> Any:
-    """The options that were given a value, once each is known to be declared and in range."""
+    """The options that were given a value, once each is known to be declared and in range.
+
+    A `revision` of a `model` becomes part of its name.
+    """
     for name in given.keys() - declared.__annotations__.keys():
         guess = get_close_matches(name, declared.__annotations__, n=1)
         mend = f"Did you mean {guess[0]!r}?" if guess else f"The options are {', '.join(declared.__annotations__)}."
@@ -66,7 +72,23 @@ def checked(given: Mapping[str, Any], declared: type) -> Any:
             raise OptionError(f"{flag(name)} must be {wanted}, not {value!r}.")
         if name in _COUNTS or name in _AMOUNTS:  # NumPy's numbers would not go into JSON
             options[name] = int(value) if name in _COUNTS else float(value)
+    if "revision" in options and "model" in declared.__annotations__:
+        models = named if isinstance(named := options.get("model", []), list | tuple) else [named]
+        if len(models) != 1:
+            raise OptionError("--revision is for a single --model. Pass one, or name each model as NAME@REVISION.")
+        options["model"] = pinned(models[0], options.pop("revision"))
     return options
+
+
+def pinned(model: Place, revision: str | None) -> Place:
+    """As NAME@REVISION."""
+    if revision is None:
+        return model
+    if as_path(model).exists() or not isinstance(model, str):
+        raise OptionError(f"--revision is for a model on the hub, and {model} is a path. Leave it out.")
+    if "@" in model:
+        raise OptionError(f"{model} already names a revision. Leave out --revision.")
+    return f"{model}@{revision}"
 
 
 def require_trainable(options: HardwareOptions) -> None:

@@ -57,7 +57,8 @@ class Answering(TokenTask):
     @property
     def threshold(self) -> float | None:
         config = self.call.description.config
-        names = [re.split(r"[/\\]", self.call.name.rstrip("/\\"))[-1], *map(config.get, _NAMING_FIELDS)]
+        name = self.call.description.pinned_name  # a branch's own name may hold slashes
+        names = [re.split(r"[/\\]", name.rstrip("/\\"))[-1], *map(config.get, _NAMING_FIELDS)]
         threshold: float | None = self.settings.get(_THRESHOLD, 0.0 if _MAY_ABSTAIN.search(str(names)) else None)
         return threshold
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import tokenizers
 from tokenizers import processors
 
+from polyseme.files import replacing
 from polyseme.text.schemes import PIPELINE_FILE
 from polyseme.text.tokenizer import Tokenizer
 
@@ -27,5 +28,6 @@ def framed(tokenizer: Tokenizer) -> Tokenizer | None:
         ids = [(token, backend.token_to_id(token)) for token in TOKENS]
         single, pair = f"{START} $A {EXTRACT}", f"{START} $A {DELIMITER} $B {EXTRACT}"
         backend.post_processor = processors.TemplateProcessing(single, pair, ids)
-        backend.save(str(folder / PIPELINE_FILE))
+        with replacing(folder / PIPELINE_FILE) as draft:
+            draft.write_bytes(backend.to_str().encode())
         return Tokenizer.load(folder, limit=tokenizer.limit, segments=0)

@@ -149,6 +149,6 @@ def _read_splitter(file: Path, scheme: Scheme, settings: Settings) -> Splitter:
 
 def _read_ids(file: Path) -> dict[str, int]:
     ids = read_object(file)
-    if set(map(type, ids.values())) != {int}:
+    if set(map(type, ids.values())) != {int} or min(ids.values()) < 0:
         raise damaged(file, "it does not map tokens to ids")
     return ids

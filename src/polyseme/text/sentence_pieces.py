@@ -12,6 +12,7 @@ from polyseme.text.schemes import SENTINEL, Scheme
 from polyseme.text.settings import Settings, stated_specials
 
 Scored = list[tuple[str, float]]
+_MOST_SENTINELS = 100_000
 
 
 def read_model(file: Path) -> Any:
@@ -38,6 +39,8 @@ def converted(file: Path, scheme: Scheme, settings: Settings) -> tokenizers.Toke
     if scheme.leading:
         pieces[:3], unknown = [(stated[role].content, 0.0) for role in scheme.leading], scheme.leading.index("unk")
     count = settings.get("extra_ids", scheme.sentinels)
+    if count > _MOST_SENTINELS:
+        raise ValueError(f"its settings ask for {count:,} extra_ids, and the limit is {_MOST_SENTINELS:,}")
     sentinels = [SENTINEL.format(number) for number in reversed(range(count))]
     pieces += [(sentinel, 0.0) for sentinel in sentinels]
 

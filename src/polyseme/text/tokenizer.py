@@ -174,6 +174,12 @@ class Tokenizer:
         return self._languages.row(target=True)
 
     @property
+    def language_rows(self) -> list[int]:
+        """Every row of that embedding that it may give."""
+        known = self._languages
+        return [known.usual_row, *known.ids.values()] if known.signal is Signal.EMBEDDING else []
+
+    @property
     def target_language_token(self) -> int | None:
         """The id that generation must force first."""
         return self._languages.opening(target=True) if self.target_language else None

@@ -4,14 +4,15 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from polyseme.checkpoint.publishing import claim
+from polyseme.checkpoint.checksums import KEY, is_intact
+from polyseme.checkpoint.publishing import LOCK, claiming
 from polyseme.checkpoint.source import write_tensors
 from polyseme.errors import OptionError, OutputError
 from polyseme.files import writing
@@ -41,11 +42,11 @@ class Snapshots:
             edition = ranks.agreed(secrets.token_hex(4))
             shards = [f"{edition}-{index}.safetensors" for index in range(ranks.count)]
             with self._together():
-                write_tensors(self._shard_folder / shards[ranks.index], tensors)
+                write_tensors(self._shard_folder / shards[ranks.index], tensors, whole_checksum=True)
         with self._together():
             if ranks.is_first:
                 header = {"notes": json.dumps(notes), "shards": json.dumps(shards)}
-                write_tensors(self.path, {} if shards else tensors, header)
+                write_tensors(self.path, {} if shards else tensors, header, whole_checksum=True)
                 for file in self._shard_folder.glob("*"):
                     if file.name not in shards:
                         with suppress(OSError):
@@ -66,7 +67,7 @@ class Snapshots:
             if self.path.suffixes[:1] == [".0"] and any(self.path.parent.glob("*.safetensors")):
                 say("An unfinished run for this folder had other data or options, so this one starts afresh.")
             return None
-        if not notes or not all(self.ranks.gathered(_is_whole(self._own_file()))):
+        if not notes or not all(self.ranks.gathered(self._is_whole())):
             say(f"{self.path} is damaged, so the run starts again.")
             return None
         return notes
@@ -77,6 +78,9 @@ class Snapshots:
             for name, tensor in tensors.items():
                 stored = file.get_tensor(name)
                 tensor.detach().copy_(stored if stored.shape == tensor.shape else self.ranks.own_rows(stored))
+
+    def _is_whole(self) -> bool:
+        return _is_whole(self.path) and ((own := self._own_file()) == self.path or _is_whole(own))
 
     def _own_file(self) -> Path:
         shards: list[str] = json.loads(_header(self.path).get("shards", "[]"))
@@ -115,18 +119,24 @@ def snapshots_for(out: Path, fingerprint: str, ranks: Ranks = ALONE) -> Iterator
 @contextmanager
 def _kept(folder: Path, out: Path) -> Iterator[None]:
     """The folder, for this run alone. It stays only after a failure, and only if it holds a snapshot."""
-    with writing(out):
-        lock = claim(folder, f"training into {out}")
-        for draft in folder.glob(".*"):  # half-written when a process was killed
-            draft.unlink()
-    finished = False
-    try:
-        yield
-        finished = True
-    finally:
-        lock.release()
-        if finished or not any(folder.glob("*.safetensors")):
-            shutil.rmtree(folder, ignore_errors=True)
+    with ExitStack() as held:
+        with writing(out):
+            held.enter_context(claiming(folder, f"training into {out}"))
+            for draft in folder.glob(".*"):  # half-written when a process was killed
+                draft.unlink()
+        finished = False
+        try:
+            yield
+            finished = True
+        finally:
+            if finished or not any(folder.glob("*.safetensors")):
+                _empty(folder)
+
+
+def _empty(folder: Path) -> None:
+    for path in set(folder.glob("*")) - {folder / LOCK}:
+        with suppress(OSError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _header(path: Path) -> dict[str, str]:
@@ -136,7 +146,6 @@ def _header(path: Path) -> dict[str, str]:
 
 def _is_whole(path: Path) -> bool:
     try:
-        _header(path)  # opening checks the file's length
+        return KEY in _header(path) and is_intact(path)  # opening checks the file's length
     except (SafetensorError, OSError):
         return False
-    return True

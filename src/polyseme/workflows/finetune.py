@@ -161,7 +161,7 @@ def _report(
     run: TrainingRun, outcome: Outcome, scores: dict[str, float], baseline: dict[str, float], previous: dict[str, float]
 ) -> Report:
     return Report(
-        base_model=run.start.name,
+        base_model=run.start.pinned_name,
         training_rows=len(run.training),
         validation_rows=len(run.validation),
         steps=outcome.course.step,

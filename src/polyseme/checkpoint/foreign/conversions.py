@@ -47,8 +47,9 @@ def _is_current(folder: Path, source: dict[str, Any]) -> bool:
 
 
 def _stamp(folder: Path, source: dict[str, Any]) -> dict[str, Any]:
-    """With the folder's own files, so that one which a cache cleaner took is made again."""
-    return source | {"made": {file.name: file.stat().st_size for file in folder.glob("[!.]*") if file.name != STAMP}}
+    """With the folder's own files, so that one which was changed, or which a cache cleaner took, is made again."""
+    stats = {file.name: file.stat() for file in folder.glob("[!.]*") if file.name != STAMP}
+    return source | {"made": {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}}
 
 
 def _build(folder: Path, source: dict[str, Any], fill: Callable[[Path], None]) -> None:

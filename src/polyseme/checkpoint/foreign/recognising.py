@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from polyseme.checkpoint.containment import contained
 from polyseme.checkpoint.foreign.conversions import converted
 from polyseme.checkpoint.foreign.elmo import convert_elmo
 from polyseme.checkpoint.foreign.fastai import convert_awd_lstm
@@ -25,7 +26,7 @@ def foreign_folder(path: Path) -> Path | None:
         if found and (pattern == _WEIGHTS or _visible(path, _TOKENS)):
             if len(found) > 1:
                 raise ModelError(f"{path} holds several models ({_names(found)}). Give the path of one of these files.")
-            return _from_pair(found[0], is_elmo=pattern == _WEIGHTS)
+            return _from_pair(contained(path, found[0]), is_elmo=pattern == _WEIGHTS)
     return None
 
 
@@ -61,7 +62,7 @@ def _partner(file: Path, pattern: str, what: str) -> Path:
         raise ModelError(f"{file} needs {what} beside it, in a file named like {pattern}. Copy that there.")
     if len(alike) > 1:
         raise ModelError(f"Several files may be {what} for {file} ({_names(alike)}). Put the pair in its own folder.")
-    return alike[0]
+    return contained(file.parent, alike[0])
 
 
 def _model_name(file: Path) -> str:

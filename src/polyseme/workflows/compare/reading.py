@@ -21,6 +21,7 @@ from polyseme.workflows.pretrain.design import Design
 
 def _types(*declared: type, without: Sequence[str] = ()) -> dict[str, Any]:
     barred = {"overwrite", "device", "threads", "shard", "devices", "tensorboard", *without}  # the run's own business
+    barred.add("revision")  # a plan has it in the model's name, which is what its cells are known by
     return {name: kind for each in declared for name, kind in each.__annotations__.items() if name not in barred}
 
 

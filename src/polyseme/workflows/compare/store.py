@@ -51,12 +51,14 @@ class Store:
 
     def result(self, key: str) -> Result | None:
         try:
-            return Result(**read_object(self._own / "cells" / f"{key}.json"))
+            stored = read_object(self._own / "cells" / f"{key}.json")
+            return Result(**stored) if stored.pop("checksum", None) == key_of(key, stored) else None
         except (Error, TypeError):  # missing or damaged: either way it is to be run
             return None
 
     def record(self, key: str, result: Result) -> None:
-        write_json(self._own / "cells" / f"{key}.json", asdict(result))
+        stored = asdict(result)
+        write_json(self._own / "cells" / f"{key}.json", stored | {"checksum": key_of(key, stored)})
 
     def scratch(self, key: str) -> Path:
         return self._own / "models" / key
