@@ -166,6 +166,18 @@ def test_a_tagger_keeps_the_vectors_of_words_that_it_never_met_and_can_go_on(fin
         assert_close(again.module.features.tagger.words.tokens, model.module.features.tagger.words.tokens)
 
 
+def test_a_stopped_tagger_does_not_go_on_with_vectors_that_have_changed(finetune, tmp_path):
+    def tagger(out):
+        return finetune("elmo", tagged(20), out=tmp_path / out, vectors=tmp_path / "vectors", lstm=8, epochs=2).module
+
+    tables = np.random.default_rng(0).normal(size=(2, len(WORDS), 48)).astype(np.float32)
+    write_vectors_model(tmp_path / "vectors", FAMILIES["glove"], Vectors(WORDS, tables[0]))
+    with ctrl_c_at(2):
+        tagger("stopped")
+    write_vectors_model(tmp_path / "vectors", FAMILIES["glove"], Vectors(WORDS, tables[1]))
+    torch.testing.assert_close(tagger("stopped").state_dict(), tagger("unbroken").state_dict(), rtol=0, atol=0)
+
+
 def test_a_tagger_that_goes_back_to_raw_text_lists_the_corpus_words(finetune, corpus, tmp_path):
     finetune("elmo", tagged(20), lstm=8, epochs=1, max_length=6)
     model = polyseme.pretrain(corpus, model=tmp_path / "out", out=tmp_path / "lm", steps=1, vocab_size=12, **PLAIN)

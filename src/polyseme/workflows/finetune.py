@@ -1,7 +1,5 @@
 """From labelled rows to a saved model."""
 
-import hashlib
-import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -37,6 +35,7 @@ from polyseme.tasks.task import Task
 from polyseme.training.ranks import Ranks, joined
 from polyseme.training.snapshots import Snapshots, snapshots_for
 from polyseme.workflows import inheritance
+from polyseme.workflows.naming import key_of
 from polyseme.workflows.recipe import with_recipe
 from polyseme.workflows.run import Outcome, TrainingRun
 from polyseme.workflows.shaping import shaped
@@ -184,7 +183,8 @@ def _report(
 def _fingerprint(start: Description, training: Examples, validation: Examples, options: FinetuneOptions) -> str:
     """Two runs with the same one would take the same steps."""
     weights = weight_stamps(start.folder)
+    if "vectors" in options:
+        weights += weight_stamps(locate(options["vectors"]))
     settings = {"seed": 0} | {name: value for name, value in options.items() if name not in _NO_BEARING}
     rows = [(each.task, each.texts, each.labels) for each in (training, validation)]
-    parts = [sorted(weights), start.config, settings, rows]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return key_of(sorted(weights), start.config, settings, rows)
