@@ -22,7 +22,7 @@ from polyseme.layers.run import Run
 from polyseme.networks.starting import new_network
 from polyseme.objectives.next_token import Lesson, NextToken
 from polyseme.training import snapshots
-from polyseme.training.fitting import Check, Course, Fitting
+from polyseme.training.fitting import Check, Fitting
 from polyseme.training.pacing import step_seconds
 from polyseme.training.ranks import ALONE, joined
 from polyseme.training.schedule import Schedule
@@ -100,10 +100,8 @@ def fitting_of(folder, name, ranks, dtype=torch.float32, stop=None):
             signal.raise_signal(signal.SIGTERM)
         return Check(-held_out(trainer)["token"], {"loss": 0.0})
 
-    fitting = Fitting(trainer, check, Snapshots(folder / f"{name}.safetensors", ranks), {})
-    if notes := fitting.snapshots.notes():
-        fitting.resume(Course(**notes["course"]))
-    return fitting
+    kept = Snapshots(folder / f"{name}.safetensors", ranks)
+    return Fitting(trainer, check, kept, kept.notes() or {})
 
 
 def resume_bit_for_bit(folder, ranks, dtype):
@@ -116,10 +114,10 @@ def resume_bit_for_bit(folder, ranks, dtype):
     later, write = fitting_of(folder, name, ranks, dtype), snapshots.write_tensors
     later.course.step += 1
 
-    def full_on_the_last_to_write(*arguments):
+    def full_on_the_last_to_write(*arguments, **options):
         if ranks.index == ranks.shard:
             raise polyseme.errors.OutputError("The disk is full.")
-        write(*arguments)
+        write(*arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(snapshots, "write_tensors", full_on_the_last_to_write)

@@ -16,7 +16,7 @@ from polyseme.layers.run import Run
 from polyseme.networks.starting import new_network
 from polyseme.objectives.sequences import SequenceObjective, one_class
 from polyseme.reports.terminal import duration
-from polyseme.training.fitting import Check, Course, Fitting
+from polyseme.training.fitting import Check, Fitting
 from polyseme.training.optimizers import OPTIMIZERS
 from polyseme.training.pacing import step_seconds
 from polyseme.training.schedule import Schedule
@@ -136,17 +136,18 @@ def test_training_only_the_rows_in_use_changes_nothing(encoder):
 def fitting_for(encoder, path, merits, kernels=None, optimizer="adamw"):
     """Checks come after steps 6, 8 and 10."""
     trainer = Trainer(objective_on(encoder), replace(SCHEDULE, checks=3, optimizer=optimizer), kernels or CpuKernels())
-    return Fitting(trainer, lambda: Check(merits(trainer.step), {}), Snapshots(path), {})
+    return Fitting(trainer, lambda: Check(merits(trainer.step), {}), Snapshots(path), Snapshots(path).notes() or {})
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(("stop", "best", "optimizer"), [(8, 6, "adamw"), *((4, 10, each) for each in OPTIMIZERS)])
 def test_ctrl_c_and_resuming_equal_an_unbroken_run(encoder, tmp_path, stop, best, optimizer, dtype):
     """An epoch is 2.4 steps."""
-    unbroken, first, second = (
-        fitting_for(encoder, tmp_path / name, lambda step: -abs(step - best), CpuKernels(dtype), optimizer)
-        for name in "abb"
-    )
+
+    def fitting(name):
+        return fitting_for(encoder, tmp_path / name, lambda step: -abs(step - best), CpuKernels(dtype), optimizer)
+
+    unbroken, first = fitting("a"), fitting("b")
     assert unbroken.run().best_step == best
     advance = first.trainer.advance
 
@@ -158,7 +159,7 @@ def test_ctrl_c_and_resuming_equal_an_unbroken_run(encoder, tmp_path, stop, best
     first.trainer.advance = interrupted_midway
     with pytest.raises(KeyboardInterrupt):
         first.run()
-    second.resume(Course(**second.snapshots.notes()["course"]))
+    second = fitting("b")
     assert second.trainer.step == stop
     assert second.run() == unbroken.course
     torch.testing.assert_close(second.trainer.state(), unbroken.trainer.state(), rtol=0, atol=0)

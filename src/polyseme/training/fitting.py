@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from polyseme.errors import OutputError
+from polyseme.errors import ModelError, OutputError
 from polyseme.reports.terminal import progress, say
 from polyseme.training.snapshots import Snapshots
 from polyseme.training.trainer import Trainer
@@ -42,11 +42,20 @@ class Course:
     tokens: int = 0  # trained on, by all ranks
     seconds: float = field(default=0.0, compare=False)  # in steps, so not in checks or snapshots
 
+    @property
+    def divergence(self) -> str:
+        return f"The loss was not finite at step {self.step + 1:,}, so training stopped. Lower --lr."
+
+    def require_best(self) -> None:
+        if not self.best_step:
+            raise ModelError(f"The model's numbers were not finite by step {self.step + 1:,}. Try a lower --lr.")
+
 
 class Fitting:
-    """`notes` go into every snapshot, for whoever resumes. Every rank calls `check`, and the first one's stands.
+    """`notes` go into every snapshot. Given a snapshot's own, it goes on from there.
 
-    `watch` is called on the first rank after each check. `paced` adds tokens and time to the checks and the progress.
+    Every rank calls `check`, and the first one's stands. `watch` is called on the first rank after each check.
+    `paced` adds tokens and time to the checks and the progress.
     """
 
     def __init__(
@@ -55,14 +64,13 @@ class Fitting:
     ) -> None:  # fmt: skip
         self.trainer, self.check, self.snapshots, self.notes = trainer, check, snapshots, notes
         self.watch, self.paced, self.ranks = watch, paced, trainer.ranks
-        self.course = Course()
+        self.course = Course(**notes.get("course", {}))
         self.best: dict[str, Tensor] = {}
-
-    def resume(self, course: Course) -> None:
-        self.course, self.trainer.step = course, course.step
-        self._keep_best()  # makes room for the stored ones
-        self.snapshots.read_into(self._tensors())
-        say(f"Resuming at step {course.step:,} of {self.trainer.schedule.steps:,}.")
+        if "course" in notes:
+            trainer.step = self.course.step
+            self._keep_best()  # makes room for the stored ones
+            snapshots.read_into(self._tensors())
+            say(f"Resuming at step {trainer.step:,} of {trainer.schedule.steps:,}.")
 
     def run(self, keeps_end: bool = False, after_step: Callable[[Course], None] | None = None) -> Course:
         """Leaves the best weights in place. `keeps_end` takes a last snapshot, for a run that others follow.

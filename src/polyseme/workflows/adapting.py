@@ -12,7 +12,7 @@ from polyseme.options import ScaleOptions
 from polyseme.options.checking import only
 from polyseme.reports.terminal import say
 from polyseme.tasks.call import Call
-from polyseme.training.fitting import Check, Course, Fitting
+from polyseme.training.fitting import Check, Fitting
 from polyseme.training.ranks import Ranks
 from polyseme.training.schedule import Schedule
 from polyseme.training.snapshots import Snapshots
@@ -42,10 +42,8 @@ def adapt(
                 trainer.restart(schedule := replace(schedule, steps=min(steps, schedule.steps)))
             notes = {"schedule": vars(schedule), "before": check().scores["perplexity"]}
         say(f"Training the language model on the texts: {schedule.steps:,} steps of {schedule.batch_size}.")
-        fitting = Fitting(trainer, check, snapshots, notes)
-        if "course" in notes:
-            fitting.resume(Course(**notes["course"]))
-        after = fitting.run(keeps_end=True).best_scores.get("perplexity", math.nan)
+        course = Fitting(trainer, check, snapshots, notes).run(keeps_end=True)
+    after = course.best_scores.get("perplexity", math.nan)
     has_gained = bool(after < notes["before"])
     verdict = "" if has_gained else ", so the earlier weights are kept"
     say(f"Its perplexity on the validation texts went from {notes['before']:,.1f} to {after:,.1f}{verdict}.")

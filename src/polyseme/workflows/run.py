@@ -11,7 +11,7 @@ import torch
 
 from polyseme.checkpoint.description import Description
 from polyseme.data.examples import Examples
-from polyseme.errors import ModelError, NotFiniteError
+from polyseme.errors import NotFiniteError
 from polyseme.kernels.plain import Kernels
 from polyseme.networks.backbone import Backbone
 from polyseme.networks.loading import load_network
@@ -79,9 +79,7 @@ class TrainingRun:
                 0, f"--minutes left time for only {steps} step{'s' * (steps > 1)}. Allow more for a better model."
             )
         if best.course.diverged:
-            warnings.append(
-                f"The loss was not finite at step {best.course.step + 1:,}, so training stopped. Lower --lr."
-            )
+            warnings.append(best.course.divergence)
         return replace(best, warnings=tuple(warnings))
 
     def _uncollapsed(self, snapshots: Snapshots, restart: int) -> Outcome:
@@ -122,11 +120,8 @@ class TrainingRun:
             )
             plan = notes | {"schedule": vars(schedule)}
             fitting = Fitting(trainer, lambda: self._check(task, narrowing), snapshots, plan)
-            if "course" in notes:
-                fitting.resume(Course(**notes["course"]))
             course = fitting.run(keeps_end=restart + 1 < options.get("restarts", 1))
-        if not course.best_step:
-            raise ModelError(f"The model's numbers were not finite by step {course.step + 1:,}. Try a lower --lr.")
+        course.require_best()
         network.requires_grad_(True)
         return Outcome(task, schedule, course)
 

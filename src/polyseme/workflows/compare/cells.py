@@ -29,8 +29,9 @@ from polyseme.workflows.compare import leaks
 from polyseme.workflows.compare.material import Material
 from polyseme.workflows.compare.plan import BASELINE, Entry, Options, Plan, Pretrained
 from polyseme.workflows.compare.starts import Starts, for_training
-from polyseme.workflows.compare.store import Result, key_of
+from polyseme.workflows.compare.store import Result
 from polyseme.workflows.finetune import finetune
+from polyseme.workflows.naming import key_of
 
 _TIMED_ROWS = 128
 _UNTUNED_ONLY = {*TemplateOptions.__annotations__, *ZeroShotOptions.__annotations__, "objective"}

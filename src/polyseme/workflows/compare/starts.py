@@ -15,7 +15,8 @@ from polyseme.reports.terminal import say
 from polyseme.workflows.compare.material import corpus_content, local
 from polyseme.workflows.compare.plan import REFERENCES, Options, Pretrained
 from polyseme.workflows.compare.sections import blaming
-from polyseme.workflows.compare.store import Store, file_digest, key_of
+from polyseme.workflows.compare.store import Store, file_digest
+from polyseme.workflows.naming import key_of
 from polyseme.workflows.pretrain import pretrain
 from polyseme.workflows.pretrain.checkpoints import checkpoint_folder
 

@@ -1,15 +1,12 @@
 """The output folder: finished cells, locks, and files that never take the place of a user's own."""
 
 import hashlib
-import json
-import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -17,6 +14,7 @@ from polyseme.checkpoint.publishing import check_destination
 from polyseme.errors import Error
 from polyseme.files import read_object, write_json, writing
 from polyseme.reports.terminal import say
+from polyseme.workflows.naming import key_of, stem_of
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,6 @@ class Result:
     pretraining: dict[str, float] = field(default_factory=dict)  # "seconds", "tokens", "parameters" outside the tables
     warnings: list[str] = field(default_factory=list)
     folder: str | None = None  # within the output folder, if the model was kept
-
-
-def key_of(*facts: Any) -> str:
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:
@@ -64,8 +58,7 @@ class Store:
         return self._own / "models" / key
 
     def model_folder(self, kind: str, name: str, key: str) -> Path:
-        stem = re.sub(r"[^\w.-]+", "-", Path(name).name).strip(".-")[:40]
-        return self.out / kind / f"{stem or 'model'}-{key[:10]}"
+        return self.out / kind / f"{stem_of(name)[:40]}-{key[:10]}"
 
     def discard(self, model: Path) -> None:
         """Unless someone has put a file of their own in it."""
