@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.commands import AsJson, Hardware, Reading, given
+from polyseme.cli.arguments import AsJson, Hardware, Reading, given
 from polyseme.cli.printing import json_line
 from polyseme.cli.scores import table
 from polyseme.options import AnalysisOptions

@@ -8,33 +8,44 @@ from cyclopts import App, Parameter
 
 import polyseme
 from polyseme.cli import printing
+from polyseme.cli.arguments import (
+    Abstain,
+    Aim,
+    AsJson,
+    Carry,
+    DataFile,
+    Decoding,
+    Hardware,
+    Layer,
+    Length,
+    Loading,
+    ModelName,
+    Noise,
+    OptionalFile,
+    Origin,
+    Plan,
+    Purpose,
+    Reading,
+    Recipe,
+    RowsOut,
+    Scale,
+    Scoring,
+    Search,
+    Shape,
+    Source,
+    Steering,
+    Table,
+    Template,
+    Training,
+    Typed,
+    Vector,
+    ZeroShot,
+    given,
+)
 from polyseme.errors import OptionError
 from polyseme.options import (
-    AbstainOptions,
-    AimOptions,
-    CarryOptions,
-    DecodingOptions,
-    HardwareOptions,
-    LayerOptions,
-    LengthOptions,
     LoadOptions,
-    NeighborOptions,
-    NoiseOptions,
-    OriginOptions,
-    PlanOptions,
     ReadOptions,
-    RecipeOptions,
-    ScaleOptions,
-    ScoringOptions,
-    ShapeOptions,
-    SourceOptions,
-    SteeringOptions,
-    TableOptions,
-    TaskOptions,
-    TemplateOptions,
-    TrainingOptions,
-    VectorOptions,
-    ZeroShotOptions,
 )
 from polyseme.options.checking import only
 from polyseme.results import Forecast, PretrainingReport, Report, VectorsReport
@@ -46,46 +57,6 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=False),
 )
-
-ModelName = Annotated[str, Parameter(help="A hub name, with @REVISION if it is pinned, or a folder.")]
-DataFile = Annotated[str, Parameter(help="A table, JSON, CoNLL, lines of text, or aligned files as A,B.")]
-OptionalFile = Annotated[str | None, Parameter(help="A file of texts, unless --input gives them.")]
-Typed = Annotated[
-    list[str] | None,
-    Parameter(
-        name="--input",
-        consume_multiple=True,
-        help="Texts instead of a file, two at a time for pairs, or a context and its choices. "
-        "Write --input=TEXT if one starts with a hyphen.",
-    ),
-]
-RowsOut = Annotated[Path | None, Parameter(help="A .csv, .tsv, .jsonl, .xlsx or .parquet file for rows and results.")]
-AsJson = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
-Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the data")]
-Length = Annotated[LengthOptions | None, Parameter(name="*", group="Reading the data")]
-Training = Annotated[TrainingOptions | None, Parameter(name="*", group="Training")]
-Purpose = Annotated[TaskOptions | None, Parameter(name="*", group="Reading the data")]
-Recipe = Annotated[RecipeOptions | None, Parameter(name="*", group="Recipe", negative=None)]
-Abstain = Annotated[AbstainOptions | None, Parameter(name="*", group="Classes")]
-ZeroShot = Annotated[ZeroShotOptions | None, Parameter(name="*", group="Classes")]
-Decoding = Annotated[DecodingOptions | None, Parameter(name="*", group="Decoding")]
-Scoring = Annotated[ScoringOptions | None, Parameter(name="*", group="Long texts")]
-Source = Annotated[SourceOptions | None, Parameter(name="*", group="Language")]
-Steering = Annotated[SteeringOptions | None, Parameter(name="*", group="Language")]
-Origin = Annotated[OriginOptions | None, Parameter(name="*", group="The model")]
-Shape = Annotated[ShapeOptions | None, Parameter(name="*", group="The model")]
-Table = Annotated[TableOptions | None, Parameter(name="*", group="Word vectors")]
-Vector = Annotated[VectorOptions | None, Parameter(name="*", group="Word vectors")]
-Carry = Annotated[CarryOptions | None, Parameter(name="*", group="Reading the data")]
-Layer = Annotated[LayerOptions | None, Parameter(name="*", group="Parameters")]
-Template = Annotated[TemplateOptions | None, Parameter(name="*", group="Classes")]
-Search = Annotated[NeighborOptions | None, Parameter(name="*", group="The search")]
-Aim = Annotated[AimOptions | None, Parameter(name="*", group="Objective")]
-Noise = Annotated[NoiseOptions | None, Parameter(name="*", group="Objective")]
-Plan = Annotated[PlanOptions | None, Parameter(name="*", group="Training")]
-Scale = Annotated[ScaleOptions | None, Parameter(name="*", group="Hardware")]
-Hardware = Annotated[HardwareOptions | None, Parameter(name="*", group="Hardware")]
-Loading = Annotated[LoadOptions | None, Parameter(name="*", group="Loading")]
 
 
 @app.command(sort_key=0)
@@ -307,10 +278,6 @@ def _is_first_process() -> bool:
     from polyseme.training.ranks import is_first_process  # it imports torch
 
     return is_first_process()
-
-
-def given(*groups: Mapping[str, Any] | None) -> Any:
-    return {name: value for group in groups for name, value in (group or {}).items()}
 
 
 def _load(name: str, data: str | None, typed: list[str] | None, loading: LoadOptions | None) -> "polyseme.Model":

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.commands import AsJson, Hardware, Purpose, Reading, given
+from polyseme.cli.arguments import AsJson, Hardware, Purpose, Reading, given
 from polyseme.cli.printing import json_line, suggest
 from polyseme.cli.scores import aligned
 from polyseme.options import ComparisonOptions

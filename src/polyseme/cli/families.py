@@ -12,7 +12,7 @@ from cyclopts import Parameter
 import polyseme
 from polyseme.catalog.guide.advice import ADVICE
 from polyseme.catalog.guide.overview import outline, sizes_in_words
-from polyseme.cli.commands import AsJson
+from polyseme.cli.arguments import AsJson
 from polyseme.reports.terminal import printable
 
 _WIDEST = 120

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.commands import Abstain, Decoding, Length, Loading, ModelName, Source, Steering, ZeroShot, given
+from polyseme.cli.arguments import Abstain, Decoding, Length, Loading, ModelName, Source, Steering, ZeroShot, given
 from polyseme.options.serving import LimitOptions, ListenOptions
 
 
