@@ -12,6 +12,8 @@ PretrainingRecipe = Literal["paper"]
 Scoring = Literal["sum", "mean", "calibrated"]
 Optimizer = Literal["adamw", "muon", "lamb", "adafactor", "adagrad"]
 
+REFERENCES = ("model", "teacher", "generator", "tokenizer", "vectors")  # options that name another model
+
 
 class ReadOptions(TypedDict, total=False):
     text: list[str] | str | int

@@ -9,7 +9,6 @@ from polyseme.options import InspectOptions
 
 BASELINE = "tf-idf"
 SEEDS = 3
-REFERENCES = ("model", "teacher", "generator", "tokenizer", "vectors")  # options that name another model
 
 Options = Mapping[str, Any]
 Cost = Literal["time", "speed", "size"]

@@ -10,9 +10,16 @@ from polyseme.data import hub
 from polyseme.data.corpus_names import parse_argument
 from polyseme.data.folders import exists
 from polyseme.files import as_path
-from polyseme.options import ComparisonOptions, EvaluateOptions, FinetuneOptions, InspectOptions, PretrainOptions
+from polyseme.options import (
+    REFERENCES,
+    ComparisonOptions,
+    EvaluateOptions,
+    FinetuneOptions,
+    InspectOptions,
+    PretrainOptions,
+)
 from polyseme.options.checking import only
-from polyseme.workflows.compare.plan import BASELINE, REFERENCES, SEEDS, Cost, DataSet, Entry, Plan, Pretrained
+from polyseme.workflows.compare.plan import BASELINE, SEEDS, Cost, DataSet, Entry, Plan, Pretrained
 from polyseme.workflows.compare.sections import Section, blaming, suggestion
 from polyseme.workflows.pretrain import vectors
 from polyseme.workflows.pretrain.checkpoints import checkpoint_steps

@@ -10,7 +10,7 @@ from polyseme.data.corpora import Source
 from polyseme.data.table import listed
 from polyseme.errors import OptionError
 from polyseme.files import read_object
-from polyseme.options import HardwareOptions, PretrainOptions, ScaleOptions
+from polyseme.options import REFERENCES, HardwareOptions, PretrainOptions, ScaleOptions
 from polyseme.options.checking import flag
 from polyseme.pretraining.assembly import Blueprint
 from polyseme.training.snapshots import unfinished_folder
@@ -18,7 +18,7 @@ from polyseme.workflows.naming import key_of
 
 PLAN = "plan.json"
 _NO_BEARING = {"overwrite", "tensorboard", "devices", *HardwareOptions.__annotations__, *ScaleOptions.__annotations__}
-_MODELS = ("model", "teacher", "generator", "tokenizer", "vectors")  # known by their content, wherever they lie
+
 
 Facts = dict[str, Any]
 
@@ -35,7 +35,7 @@ def given_facts(sources: Sequence[Source], valid: Sequence[Source], options: Pre
         for role, some in (("corpus", sources), ("valid", valid))
         for source in some
     ]
-    named = {name: "MODEL" for name in _MODELS if name in settings}
+    named = {name: "MODEL" for name in REFERENCES if name in settings}  # known by content, wherever they lie
     return dict(json.loads(json.dumps({"settings": settings | named, "corpora": corpora})))
 
 
