@@ -29,12 +29,18 @@ def model_of(tmp_path_factory, classifier, encoder):
         elif task == "embed":
             pairs = [{"text": "good", "text_pair": f"a {word}", "score": len(word) / 7} for word in ("b", "film") * 8]
             polyseme.finetune(pairs, valid=pairs, task="embed", model=encoder, out=folder, epochs=1, baseline=False)
+        elif task == "written":  # a regression, as text
+            rows, start = [{"text": f"a {at}", "score": at / 7} for at in range(16)], get("seq2seq").description.folder
+            polyseme.finetune(rows, valid=rows[:3], task="regress", model=start, out=folder, epochs=1, baseline=False)
         else:
             folder.mkdir()
             return twins(folder, {"lm": "gpt2", "seq2seq": "t5"}.get(task, task)).model
         return polyseme.load(folder, precision="fp32")
 
-    return lambda task: models.get(task) or models.setdefault(task, make(task))
+    def get(task):
+        return models.get(task) or models.setdefault(task, make(task))
+
+    return get
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """Who is served, and what is refused."""
 
 import json
+import shutil
 import socket
 
 import pytest
@@ -50,8 +51,12 @@ def test_a_key_guards_all_that_tells_of_the_model(model_of, monkeypatch, source)
                 assert (
                     client.post(client.server.url + route, json={"inputs": ["a"]}, headers=headers).status_code == 401
                 )
-            assert [client.get(route).status_code for route in ("/metrics", "/v1/models", "/")] == [401, 401, 200]
-            assert client.get("/health").json() == {"status": "ok"}
+            assert [client.get(route, headers=headers).status_code for route in ("/metrics", "/v1/models", "/")] == [
+                401,
+                401,
+                200,
+            ]
+            assert client.get("/health", headers=headers).json() == {"status": "ok"}
         assert len(client_of(client, "secret").embeddings.create(model="any", input="a").data) == 1
         assert client.get("/health", headers={"Authorization": "Bearer secret", "Host": "a.example"}).json()["labels"]
 
@@ -86,7 +91,8 @@ def test_a_path_in_a_request_is_only_text(model_of, tmp_path, task):
         (b"[" * 1_000_000, "nested too deeply"),
         (b'{"inputs": [' + b"[" * 200 + b"]" * 200 + b"]}", "inputs.0"),
         (b'{"inputs": ["a", 7]}', "inputs.1: Input should be a valid string"),
-        (b'{"inputs": [' + b"7," * 1_000_000 + b"7]}", "inputs.0"),
+        (b'{"inputs": [[' + b"7," * 1_000_000 + b"7]]}", "inputs.0"),
+        (json.dumps(dict.fromkeys(range(100_000))).encode(), "more than 100 fields"),
         (b'{"input": ["a"]}', "inputs: Field required"),
         (b'{"inputs": ["a"], "\\ud800": 1}', ""),
         (b'{"inputs": ["a", ["b", "c"]]}', "only texts"),
@@ -105,6 +111,16 @@ def test_a_malformed_body_gets_a_short_reason(classifying, body, told):
 def test_a_form_from_another_site_is_not_read(classifying):
     reply = classifying.post("/predict", content=b'{"inputs": ["a"]}', headers={"Content-Type": "text/plain"})
     assert refusal(reply) == (422, "Send the body as JSON, with the header Content-Type: application/json.")
+
+
+def test_no_reply_tells_where_the_model_lies(classifier, tmp_path):
+    shutil.copytree(classifier, folder := tmp_path / "dense")
+    (folder / "modules.json").write_text(
+        json.dumps([{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}])
+    )
+    with serving(polyseme.load(folder)) as client:
+        status, message = refusal(client.post("/v1/embeddings", json={"input": "a"}))
+    assert status == 422 and "Dense" in message and str(tmp_path) not in message
 
 
 def test_half_an_emoji_is_read_as_in_python(classifying, writing):
@@ -127,6 +143,12 @@ def test_half_an_emoji_is_read_as_in_python(classifying, writing):
         ("fill-mask", {"inputs": ["[MASK] a a"]}, {"inputs": ["[MASK] a a"], "options": {"top_k": 0}}, "tokens"),
         ("entail", {"inputs": ["a " * 60]}, {"inputs": ["a " * 60], "options": {"classes": ["a", "b"]}}, "tokens"),
         ("lm", {"prompt": "a", "n": 4, "max_tokens": 20}, {"prompt": "a", "n": 4, "max_tokens": 30}, "tokens"),
+        (
+            "written",
+            {"inputs": ["a"], "options": {"max_new_tokens": 9}},
+            {"inputs": ["a"], "options": {"max_new_tokens": 99}},
+            "tokens",
+        ),
         ("lm", {"prompt": "a"}, {"prompt": "a", "n": 10**12}, "texts"),
     ],
 )
@@ -149,7 +171,7 @@ def test_limits_count_the_work_that_is_asked_for(model_of, task, fits, passes, u
     ids=["declared", "chunked", "stalled"],
 )
 def test_a_body_that_never_ends_is_not_waited_for(model_of, monkeypatch, framing, status):
-    monkeypatch.setattr(gate, "SECONDS_FOR_A_BODY", 0.2 if status == b"408" else 600)
+    monkeypatch.setattr(gate, "PATIENCE", 0.2 if status == b"408" else 600)
     with serving(model_of("classify"), request_bytes=2000) as client:
         with socket.create_connection((client.base_url.host, client.base_url.port), timeout=60) as raw:
             raw.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\n" + framing)

@@ -55,6 +55,10 @@ def test_labels_are_bars(visit, model_of):
         assert page.locator(".bar .name").all_text_contents() == [name for name, _ in scores]
         widths = [page.locator(part).first.bounding_box()["width"] for part in (".fill", ".track")]
         assert widths[0] / widths[1] == pytest.approx(scores[0][1], abs=0.01)
+        ask(page, "a", "영화")
+        expect(page.locator(".chosen .share")).to_have_text(
+            f"{model_of('entail').predict([('a', '영화')])[0].score:.1%}"
+        )
 
 
 def test_entities_are_highlighted_in_the_text_as_typed(visit, model_of):

@@ -1,6 +1,7 @@
 """Each route gives what the Python call does."""
 
 import json
+import shutil
 
 import numpy as np
 import openai
@@ -10,7 +11,7 @@ from transformers import AutoTokenizer
 import polyseme
 from polyseme.results import as_record
 from tests.server.serving import metric, serving
-from tests.support import assert_close, reviews
+from tests.support import FILLER, assert_close, reviews
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the client says so of /v1/completions
 
@@ -77,6 +78,28 @@ def test_a_model_that_was_trained_on_several_columns(encoder, tmp_path, columns)
     with serving(model) as client:
         assert len(client.get("/health").json()["fields"]) == (2 if len(columns) == 2 else 1)
         assert_same(client.post("/predict", json={"inputs": rows[:2]}).json()["results"], model.predict(rows[:2]))
+
+
+@pytest.mark.parametrize(
+    ("task", "defaults", "text"),
+    [
+        ("bart", {"max_new_tokens": 5}, "a <mask>"),
+        ("fill-mask", {"max_length": 20}, "a [MASK]"),
+        ("entail", {"hypothesis": "it was {}"}, "a"),
+    ],
+)
+def test_a_default_for_other_requests_is_passed_over(model_of, task, defaults, text):
+    with serving(model_of(task), **defaults) as client:
+        assert_same(client.post("/predict", json={"inputs": [text]}).json()["results"], model_of(task).predict([text]))
+
+
+def test_a_name_changes_no_answer(model_of, tmp_path):
+    model = polyseme.load(shutil.copytree(model_of("answer").description.folder, tmp_path / "squad2"), precision="fp32")
+    pairs = [[word, other] for word in FILLER for other in FILLER]
+    with serving(model, name="qa") as client:
+        results = client.post("/predict", json={"inputs": pairs}).json()["results"]
+    assert_same(results, model.predict(pairs))
+    assert any(not each["text"] for each in results)
 
 
 def test_what_a_command_would_note_goes_to_the_client(model_of, capsys):

@@ -4,9 +4,11 @@ import http.client
 import json
 import re
 import signal
+import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import httpx
 import openai
@@ -15,6 +17,7 @@ import torch
 
 import polyseme
 from polyseme.generation.decoder import Decoder
+from polyseme.server import gate
 from tests.server.serving import Turnstile, metric, serving, wait_until
 from tests.server.test_routes import assert_same, client_of
 from tests.support import reviews
@@ -38,7 +41,7 @@ def together(client, model, pool, requests, first):
     return [each.result() for each in sent[1:]]
 
 
-def test_waiting_requests_make_one_batch_and_a_lone_one_goes_at_once(model_of, pool):
+def test_waiting_requests_make_one_batch(model_of, pool):
     model, texts = model_of("classify"), [row["text"] for row in reviews(20)]
     with serving(model) as client:
         requests = [("/predict", {"inputs": [text]}) for text in texts]
@@ -115,6 +118,53 @@ def test_a_small_request_overtakes_a_large_one(model_of, pool):
         assert_same(large.result().json()["results"], model.predict(texts))
 
 
+def test_one_long_text_lets_others_through(model_of, pool):
+    model, text, options = model_of("entail"), "a " * 40, {"classes": list(map(str, range(400)))}
+    expected = model.predict(["good"])
+    with serving(model) as client, Turnstile(model) as turnstile:
+        long = pool.submit(client.post, "/predict", json={"inputs": [text], "options": options})
+        assert turnstile.is_reached.wait(60)
+        accepted = metric(client, "input_tokens_total")
+        small = pool.submit(client.post, "/predict", json={"inputs": ["good"]})
+        wait_until(lambda: metric(client, "input_tokens_total") > accepted)
+        turnstile.admit(2)
+        assert_same(small.result().json()["results"], expected)
+        assert not long.done()
+        assert_same(long.result().json()["results"], model.predict([text], **options))
+
+
+def test_a_short_generation_overtakes_many(model_of, pool):
+    with serving(model := model_of("lm")) as client, Turnstile(model) as turnstile:
+        many = pool.submit(client.post, "/v1/completions", json={"prompt": "the", "n": 200, "max_tokens": 9})
+        assert turnstile.is_reached.wait(60)
+        accepted = metric(client, "input_tokens_total")
+        short = pool.submit(client.post, "/v1/completions", json={"prompt": "a", "max_tokens": 1})
+        wait_until(lambda: metric(client, "input_tokens_total") > accepted)
+        turnstile.admit(2)
+        assert short.result().status_code == 200 and not many.done()
+
+
+def test_seeded_samples_do_not_depend_on_batch_mates(model_of, pool):
+    model, options = model_of("written"), {"temperature": 2, "seed": 1, "max_new_tokens": 9}
+    with serving(model) as client:
+        request = "/predict", {"inputs": ["a 3"], "options": options}
+        replies = together(client, model, pool, [request] * 3, request)
+        assert metric(client, "batch_texts_count") == 4
+    assert_same([reply.json()["results"][0] for reply in replies], model.predict(["a 3"], **options) * 3)
+
+
+def test_a_client_that_stops_reading_loses_its_place(model_of, monkeypatch):
+    monkeypatch.setattr(gate, "PATIENCE", 0.3)
+    with serving(model_of("lm"), name="a long name " * 1000) as client, socket.socket() as idle:
+        idle.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        idle.connect((client.base_url.host, client.base_url.port))
+        body = b'{"prompt": "the", "n": 100, "stream": true}'
+        idle.sendall(b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n")
+        idle.sendall(b"Content-Length: %d\r\n\r\n" % len(body) + body)
+        wait_until(lambda: metric(client, "requests_total", route="/v1/completions"))
+        assert metric(client, "queue_requests") == 0
+
+
 def test_a_full_queue_is_answered_at_once(model_of, pool):
     model, body = model_of("classify"), {"inputs": ["good"]}
     with serving(model, queue=2) as client:
@@ -135,6 +185,7 @@ def test_a_full_queue_is_answered_at_once(model_of, pool):
         ("lm", "/v1/completions", {"prompt": "the", "n": 300, "stream": True}, "generation_steps_total"),
         ("lm", "/predict", {"inputs": ["the"]}, "generation_steps_total"),
         ("classify", "/predict", {"inputs": ["a " * 60] * 2000}, "batch_texts_count"),
+        ("entail", "/predict", {"inputs": ["a " * 100_000]}, "batch_texts_count"),
     ],
 )
 def test_a_client_that_leaves_stops_its_work(model_of, task, route, body, work):
@@ -147,8 +198,31 @@ def test_a_client_that_leaves_stops_its_work(model_of, task, route, body, work):
             wait_until(lambda: metric(client, "queue_requests") == 0)
         for _ in range(3):  # each is a turn that the first could have had too
             client.post("/v1/embeddings", json={"input": "a"})
-        assert metric(client, work) - 3 * (task == "classify") <= 2
+        assert metric(client, work) - 3 * (task != "lm") <= (0 if task == "entail" else 2)
         assert metric(client, "generating_prompts") == 0
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Windows cannot signal a thread")
+def test_a_second_interrupt_does_not_wait(model_of, pool, capfd):
+    model, handler = model_of("classify"), signal.getsignal(signal.SIGINT)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def ask():
+        wait_until(lambda: signal.getsignal(signal.SIGINT) is not handler)
+        with Turnstile(model) as turnstile:
+            sent = pool.submit(httpx.post, f"http://127.0.0.1:{port}/predict", json={"inputs": ["a"]}, trust_env=False)
+            assert turnstile.is_reached.wait(60)
+            for _ in range(2):
+                assert not wait([sent], 0.5).done
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            wait([sent])
+
+    asking = pool.submit(ask)
+    with pytest.raises(KeyboardInterrupt):
+        model.serve(port=port)
+    asking.result()
+    assert signal.getsignal(signal.SIGINT) is handler and "Traceback" not in capfd.readouterr().err
 
 
 def test_the_command_finishes_what_it_accepted_after_sigterm(model_of, pool):

@@ -71,9 +71,11 @@ class Generation:
         return len(self._waiting) + len(self._running)
 
     @property
-    def has_room(self) -> bool:
-        """Whether another request might start at the next step."""
-        return len(self) < self._budget.sequences
+    def room(self) -> float:
+        """The share of the budget that no request has claimed."""
+        jobs, budget = [*self._running.values(), *self._waiting.values()], self._budget
+        sequences, tokens = sum(job.sequences for job in jobs), sum(job.tokens for job in jobs)
+        return 1 - max(sequences / budget.sequences, tokens / budget.tokens)
 
     def fault(self) -> NotFiniteError:
         """What an ending of that name stands for."""

@@ -20,7 +20,7 @@ _OPEN_ROUTES = "/", "/page.js", "/page.css", "/docs", "/openapi.json", "/health"
 _COUNTED_ROUTES = {*WORKING_ROUTES, *_OPEN_ROUTES, "/v1/models", "/metrics"}
 _PORT = re.compile(r":\d+$")
 _CLIENT_LEFT = 499  # nginx's status for that
-SECONDS_FOR_A_BODY = 30
+PATIENCE = 30  # seconds, for a body to arrive and for each part of a reply to be taken
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,11 @@ class Gate:
         async def noting(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
-            await send(message)
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    await send(message)
+            except TimeoutError:  # it has stopped reading, and must not keep its place
+                raise ClientDisconnect from None
 
         try:
             self._access.require(request)
@@ -87,12 +91,12 @@ class Gate:
     async def _body(self, request: Request) -> bytes:
         body = bytearray()
         try:
-            async with asyncio.timeout(SECONDS_FOR_A_BODY):
+            async with asyncio.timeout(PATIENCE):
                 async for part in request.stream():
                     body += part
                     self._limits.require("bytes", len(body))
         except TimeoutError:
-            raise RefusalError(408, f"The body took more than {SECONDS_FOR_A_BODY} seconds to arrive.") from None
+            raise RefusalError(408, f"The body took more than {PATIENCE} seconds to arrive.") from None
         return bytes(body)
 
     async def _while_connected(self, request: Request, body: bytes, send: Send) -> None:

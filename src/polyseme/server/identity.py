@@ -43,6 +43,9 @@ def identify(call: Call, limits: Limits) -> Identity:
         task=task,
         labels=list(call.description.labels),
         fields=fields,
+        may_pair=call.task in ("classify", "regress")
+        and not call.description.columns
+        and "classes" not in call.options,
         routes=routes,
         precision=call.kernels.precision,
         device=str(call.kernels.device),

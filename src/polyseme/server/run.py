@@ -1,6 +1,7 @@
 """Starting and stopping a server."""
 
 import ipaddress
+import logging
 import os
 import signal
 import socket
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import uvicorn
 
-from polyseme.errors import OptionError
+from polyseme.errors import ModelError, OptionError
 from polyseme.options.checking import only
 from polyseme.options.serving import LimitOptions, ListenOptions, ServedOptions
 from polyseme.reports.terminal import muted, say
@@ -78,6 +79,7 @@ class Server:
             with muted(True):  # notes go to the client that they are about
                 self._engine.run()
         except BaseException:
+            logging.getLogger("uvicorn.error").disabled = True  # it would trace each request that is dropped
             self.http.should_exit = self.http.force_exit = True
             raise
         finally:
@@ -85,14 +87,14 @@ class Server:
 
 
 def _desk(call: Call, name: str) -> Desk:
-    base = Call(replace(call.description, name=name), call.network, call.kernels, only(call.options, ServedOptions))
+    description = call.description
+    if isinstance(refusal := description.pooling, ModelError):  # clients will read it
+        description = replace(description, pooling=ModelError(str(refusal).replace(str(description.folder), name)))
+    base = Call(description, call.network, call.kernels, only(call.options, ServedOptions))
+    base.name = name
     service, metrics = Service(base, Limits(**only(call.options, LimitOptions))), Metrics()
-    return Desk(
-        service,
-        Engine(call.kernels.inference_tokens, service.new_generation, metrics),
-        metrics,
-        identify(base, service.limits),
-    )
+    engine = Engine(call.network.backbone, call.kernels.inference_tokens, service.new_generation, metrics)
+    return Desk(service, engine, metrics, identify(base, service.limits))
 
 
 def _public_name(name: str) -> str:
@@ -125,7 +127,13 @@ def _listening(options: ListenOptions) -> tuple[socket.socket, Access]:
 def _stopped_by_signals(http: uvicorn.Server) -> Iterator[None]:
     """A second Ctrl-C stops it at once. Only the main thread can hear signals."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, http.handle_exit) for number in numbers}
+
+    def stop(number: int, _: object) -> None:
+        if http.should_exit and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        http.should_exit = True
+
+    earlier = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield
     finally:

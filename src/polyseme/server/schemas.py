@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field
+from pydantic import BaseModel, ConfigDict, FailFast, Field, model_validator
 
 from polyseme import results
+
+MOST_FIELDS = 100
 
 type Texts = Annotated[list[str], FailFast()]
 type Short = Annotated[str, Field(min_length=1, max_length=200)]
@@ -14,6 +16,14 @@ type Row = str | Texts | Annotated[dict[str, str | Texts], FailFast()]
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, given: object) -> object:
+        """pydantic would take seconds to list a flood of unknown ones."""
+        if isinstance(given, dict) and len(given) > MOST_FIELDS:
+            raise ValueError(f"there are more than {MOST_FIELDS} fields")
+        return given
 
 
 class Options(Body):
@@ -62,6 +72,7 @@ class Identity(BaseModel):
     task: str | None = Field(description="What /predict does, if anything.")
     labels: list[str]
     fields: list[str] = Field(description="The texts that make one input.")
+    may_pair: bool = Field(description="Whether a second text may follow, where the model does not say.")
     routes: list[str] = Field(description="Those that this model can answer.")
     precision: str
     device: str

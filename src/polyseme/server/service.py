@@ -14,25 +14,26 @@ from polyseme.options.checking import checked, only
 from polyseme.options.serving import ServedOptions
 from polyseme.server.jobs import ReadJob, WriteJob
 from polyseme.server.limits import Limits
+from polyseme.server.schemas import MOST_FIELDS
 from polyseme.server.sizes import Sizes
-from polyseme.tasks import registry, states
+from polyseme.tasks import language, registry, states
 from polyseme.tasks.call import Call
 from polyseme.tasks.generate import Writer
 from polyseme.tasks.seq2seq import Seq2Seq
 from polyseme.tasks.task import Predictor
-
-_MOST_FIELDS = 100  # each is a column in every row
 
 
 class Service:
     def __init__(self, base: Call, limits: Limits) -> None:
         """`base` holds the model, and the defaults for every request."""
         self.base, self.limits = base, limits
+        # Defaults that serve some requests, and must not fail the others.
+        self._spare = {"hypothesis", *EncodeOptions.__annotations__}
+        self._spare |= set(StreamOptions.__annotations__ if language.writes(base) else ())
 
     def predicting(self, rows: Sequence[Any], options: Mapping[str, Any]) -> ReadJob | WriteJob:
-        self.limits.require("texts", len(rows))
-        if len({name for row in rows if isinstance(row, dict) for name in row}) > _MOST_FIELDS:
-            raise DataError(f"The inputs have more than {_MOST_FIELDS} different fields. Send only those to be read.")
+        if len({name for row in rows if isinstance(row, dict) for name in row}) > MOST_FIELDS:
+            raise DataError(f"The inputs have more than {MOST_FIELDS} different fields. Send only those to be read.")
         call = self.call(options, ServedOptions)
         predictor, parts = registry.predictor_of(call, rows)
         inputs = united(parts)
@@ -57,8 +58,10 @@ class Service:
         return Writer(self.call({}, StreamOptions)).generation()
 
     def call(self, options: Mapping[str, Any], declared: type) -> Call:
-        base, given = self.base, only(self.base.options, declared) | checked(options, declared)
-        return Call(base.description, base.network, base.kernels, given)
+        base, own = self.base, checked(options, declared)
+        call = Call(base.description, base.network, base.kernels, only(base.options, declared) | own)
+        call.name, call.spare = base.name, self._spare - own.keys()
+        return call
 
     def _reading(
         self, call: Call, inputs: Inputs, run: Callable[[Sequence[Text]], Any], predictor: Predictor | None
@@ -66,7 +69,10 @@ class Service:
         sizes = Sizes(call.tokenizer, self.limits, inputs.texts)
         self.limits.require("tokens", sum(work := sizes.of_rows(inputs, predictor)))
         tokens, kind = list(map(sizes.tokens, inputs.texts)), (type(predictor), repr(sorted(call.options.items())))
-        return ReadJob(inputs.texts, sum(tokens), _warnings(call, inputs, tokens), kind, run, work)
+        is_seeded = "seed" in call.options  # a sample depends on how often its text has come before in the batch
+        return ReadJob(
+            inputs.texts, sum(tokens), _warnings(call, inputs, tokens), object() if is_seeded else kind, run, work
+        )
 
     def _writing(self, call: Call, inputs: Inputs, writer: Writer, in_pieces: bool) -> WriteJob:
         sizes = Sizes(call.tokenizer, self.limits, inputs.texts)

@@ -8,6 +8,7 @@ from polyseme.server.limits import Limits
 from polyseme.tasks.choose import Choose
 from polyseme.tasks.fill_mask import DEFAULT_CANDIDATES, FillMask
 from polyseme.tasks.task import Predictor
+from polyseme.tasks.text_to_text import TextToText
 from polyseme.tasks.zero_shot import ZeroShot
 from polyseme.text.tokenizer import Tokenizer
 
@@ -40,6 +41,13 @@ class Sizes:
             case FillMask():  # each candidate for each mask comes back inside the whole text
                 times, masks = -(-predictor.candidates // DEFAULT_CANDIDATES), predictor.spans(inputs)
                 return [times * len(own) * self.work(text) for text, own in zip(texts, masks, strict=True)]
+            case TextToText():
+                self._limits.require("tokens", sum(map(self.work, texts)))
+                writer, candidates = predictor.writer, predictor.form.candidates
+                requests = list(writer.requests(texts))  # refuses a text that is too long, by its row
+                if candidates:
+                    return [self.work(text) + len(candidates(predictor.terms, text)) for text in texts]
+                return [each.most_tokens(writer.context) for each in requests]
         return list(map(self.work, texts))
 
     def _count(self, texts: Iterable[str]) -> None:

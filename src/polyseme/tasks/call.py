@@ -1,6 +1,6 @@
 """What every task is given: a model's parts, as one call's options set them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Call:
         """`options` have been checked."""
         self.description, self.network, self.kernels, self.options = description, network, kernels, options
         self.name, self.backbone, self.task = description.name, description.spec.backbone, description.task
+        self.spare: Collection[str] = ()  # options that are there for other work, so a task may ignore them
         self._has_sampled = False
         tokenizer = description.tokenizer.opened()
         tokenizer = tokenizer.in_language(options.get("source_language"), options.get("target_language"))

@@ -7,6 +7,7 @@ const CAPTIONS = {
   question: "Question",
   context: "Context",
   choices: "Choices, one on each line",
+  optional: "Second text, if the model reads pairs",
   mask: "Text, with [MASK] for a missing word",
 };
 const $ = (id) => document.getElementById(id);
@@ -80,7 +81,7 @@ async function predict(texts, signal) {
   const input = model.task === "choose" ? [texts[0], ...texts[1].split("\n").filter((line) => line.trim())] : texts;
   const reply = await request("predict", { inputs: [input.length > 1 ? input : input[0]] }, signal);
   const { results: [found], warnings } = await reply.json();
-  $("result").replaceChildren(...(VIEWS[model.task]?.(found) ?? [passage(found.text)]));
+  $("result").replaceChildren(...(VIEWS[found.masks ? "fill-mask" : model.task]?.(found) ?? [passage(found.text)]));
   note(warnings);
 }
 
@@ -116,8 +117,10 @@ function note(messages) {
 async function run() {
   running?.abort();
   const own = (running = new AbortController());
-  const texts = [...$("fields").querySelectorAll("textarea")].map((field) => field.value);
-  const writes = ["lm", "seq2seq"].includes(model.task) && texts.length === 1;
+  const texts = [...$("fields").querySelectorAll("textarea")]
+    .filter((field) => field.value || field.name !== "optional")
+    .map((field) => field.value);
+  const writes = ["lm", "seq2seq"].includes(model.task) && texts.length === 1 && !/\[MASK]|<mask>/.test(texts[0]);
   const began = performance.now();
   $("result").replaceChildren();
   note([]);
@@ -144,6 +147,7 @@ async function open() {
   if (!model.model) return;
   const isSimilarity = !model.task || model.task === "embed";
   const fields = isSimilarity ? ["text", "text_pair"] : model.task === "fill-mask" ? ["mask"] : model.fields;
+  if (model.may_pair) fields.push("optional");
   document.title = $("name").textContent = model.model;
   $("about").textContent = `${isSimilarity ? "cosine of two texts" : model.task} · ${model.family} · ${model.precision} ·`;
   $("fields").replaceChildren(...fields.map((name) =>
