@@ -43,10 +43,7 @@ from polyseme.cli.arguments import (
     given,
 )
 from polyseme.errors import OptionError
-from polyseme.options import (
-    LoadOptions,
-    ReadOptions,
-)
+from polyseme.options import LoadOptions, ReadOptions
 from polyseme.options.checking import only
 from polyseme.results import Forecast, PretrainingReport, Report, VectorsReport
 from polyseme.tasks.templates.template import parse
