@@ -73,6 +73,7 @@ def run_page(stand_ins, tmp_path, monkeypatch):
 
 
 def _hurried(code):
+    code = code.replace("seeds = 3", "seeds = 1").replace("polyseme compare ", "polyseme compare --seeds 1 ")
     return re.sub(r"(--minutes |minutes=)\d+", r"\g<1>0.001", code)
 
 
