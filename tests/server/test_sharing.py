@@ -130,6 +130,7 @@ def test_one_long_text_lets_others_through(model_of, pool):
         turnstile.admit(2)
         assert_same(small.result().json()["results"], expected)
         assert not long.done()
+        turnstile.admit(1000)
         assert_same(long.result().json()["results"], model.predict([text], **options))
 
 
