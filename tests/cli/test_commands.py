@@ -15,6 +15,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from polyseme import files
+from polyseme.cli import app
 from polyseme.layers.stack import Stack
 from polyseme.options import FinetuneOptions
 from tests.support import reviews, run_python, write_csv
@@ -62,6 +63,12 @@ def test_every_option_has_a_flag_and_its_help(polyseme, monkeypatch):
     lines = polyseme("finetune", "--help")[1].splitlines()
     for name in FinetuneOptions.__annotations__:
         assert any(f" --{name.replace('_', '-')} " in line and "." in line.replace("...", "") for line in lines), name
+
+
+@pytest.mark.parametrize("command", [name for name in app if not name.startswith("-")])
+def test_no_flag_of_any_command_is_without_help(command):
+    flags = [each for each in app[command].assemble_argument_collection(parse_docstring=True) if not each.children]
+    assert flags and [each.name for each in flags if not each.parameter.help] == []
 
 
 @pytest.mark.parametrize(

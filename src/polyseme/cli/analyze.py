@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.arguments import AsJson, Hardware, Reading, given
+from polyseme.cli.arguments import AsJson, Hardware, Reading, Revision, given
 from polyseme.cli.printing import json_line
 from polyseme.cli.scores import table
 from polyseme.options import AnalysisOptions
@@ -23,11 +23,13 @@ def analyze(
     out: Annotated[Path | None, Parameter(help="An .html file for the charts.")] = None,
     analysis: Annotated[AnalysisOptions | None, Parameter(name="*", group="Analysis")] = None,
     reading: Reading = None,
+    revision: Revision = None,
     hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure how much each layer's vectors depend on their context."""
-    (json_line if as_json else _show)(polyseme.analyze(*corpus, out=out, **given(analysis, reading, hardware)))
+    options = given(analysis, reading, revision, hardware)
+    (json_line if as_json else _show)(polyseme.analyze(*corpus, out=out, **options))
 
 
 def _show(analysis: "Analysis") -> None:

@@ -14,13 +14,13 @@ from polyseme.options import (
     HardwareOptions,
     LayerOptions,
     LengthOptions,
-    LoadOptions,
     NeighborOptions,
     NoiseOptions,
     OriginOptions,
     PlanOptions,
     ReadOptions,
     RecipeOptions,
+    RevisionOptions,
     ScaleOptions,
     ScoringOptions,
     ShapeOptions,
@@ -48,6 +48,7 @@ Typed = Annotated[
 ]
 RowsOut = Annotated[Path | None, Parameter(help="A .csv, .tsv, .jsonl, .xlsx or .parquet file for rows and results.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
+# A group must declare its options itself: cyclopts finds no help for those that it inherits.
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the data")]
 Length = Annotated[LengthOptions | None, Parameter(name="*", group="Reading the data")]
 Training = Annotated[TrainingOptions | None, Parameter(name="*", group="Training")]
@@ -72,7 +73,7 @@ Noise = Annotated[NoiseOptions | None, Parameter(name="*", group="Objective")]
 Plan = Annotated[PlanOptions | None, Parameter(name="*", group="Training")]
 Scale = Annotated[ScaleOptions | None, Parameter(name="*", group="Hardware")]
 Hardware = Annotated[HardwareOptions | None, Parameter(name="*", group="Hardware")]
-Loading = Annotated[LoadOptions | None, Parameter(name="*", group="Loading")]
+Revision = Annotated[RevisionOptions | None, Parameter(name="*", group="Parameters")]
 
 
 def given(*groups: Mapping[str, Any] | None) -> Any:

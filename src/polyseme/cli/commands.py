@@ -18,7 +18,6 @@ from polyseme.cli.arguments import (
     Hardware,
     Layer,
     Length,
-    Loading,
     ModelName,
     Noise,
     OptionalFile,
@@ -27,6 +26,7 @@ from polyseme.cli.arguments import (
     Purpose,
     Reading,
     Recipe,
+    Revision,
     RowsOut,
     Scale,
     Scoring,
@@ -76,11 +76,12 @@ def finetune(
     source: Source = None,
     steering: Steering = None,
     scale: Scale = None,
+    revision: Revision = None,
     hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on labelled rows. After an interruption, the same command resumes."""
-    options = given(training, recipe, table, task, reading, length, source, steering, scale, hardware)
+    options = given(training, recipe, table, task, reading, length, source, steering, scale, revision, hardware)
     model = polyseme.finetune(*data, out=out, valid=valid, **options)
     assert isinstance(model.report, Report)
     if _is_first_process():
@@ -103,12 +104,13 @@ def evaluate(
     decoding: Decoding = None,
     source: Source = None,
     steering: Steering = None,
-    loading: Loading = None,
+    revision: Revision = None,
+    hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled rows, or a pre-trained one on raw text, word pairs or analogies."""
     options = given(reading, length, aim, abstain, zero_shot, template, decoding, source, steering)
-    printing.scores(polyseme.load(model, **given(loading)).evaluate(data, report, **options), as_json)
+    printing.scores(polyseme.load(model, **given(revision, hardware)).evaluate(data, report, **options), as_json)
 
 
 @app.command(sort_key=3)
@@ -128,11 +130,12 @@ def predict(
     decoding: Decoding = None,
     source: Source = None,
     steering: Steering = None,
-    loading: Loading = None,
+    revision: Revision = None,
+    hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a model's task on texts, or fill in their masks."""
-    loaded = _load(model, data, typed, loading)
+    loaded = _load(model, data, typed, given(revision, hardware))
     options = given(reading, length, abstain, zero_shot, template, decoding, source, steering)
     are_pairs, chooses = pairs or (loaded.reads_pairs and "classes" not in options), loaded.task == "choose"
     if "template" in options:
@@ -160,11 +163,12 @@ def embed(
     layer: Layer = None,
     carry: Carry = None,
     source: Source = None,
-    loading: Loading = None,
+    revision: Revision = None,
+    hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn texts into vectors."""
-    loaded = _load(model, data, typed, loading)
+    loaded = _load(model, data, typed, given(revision, hardware))
     texts = data or _typed_texts(loaded, typed, loaded.reads_pairs and loaded.task not in ("answer", "embed"))
     vectors = loaded.embeddings(texts, out, **given(reading, length, layer, carry, source))
     printing.written(sum(map(len, vectors)), out, as_json)
@@ -182,11 +186,12 @@ def generate(
     reading: Reading = None,
     source: Source = None,
     steering: Steering = None,
-    loading: Loading = None,
+    revision: Revision = None,
+    hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Write text after each prompt. One prompt's text appears as it is written; several get a line each."""
-    loaded, options = _load(model, data, typed, loading), given(decoding, source, steering)
+    loaded, options = _load(model, data, typed, given(revision, hardware)), given(decoding, source, steering)
     texts = data or _typed_texts(loaded, typed, are_pairs=False)
     if out:
         return printing.written(len(loaded.generate(texts, out, **options, **given(reading))), out, as_json)
@@ -210,13 +215,14 @@ def logprob(
     reading: Reading = None,
     source: Source = None,
     steering: Steering = None,
-    loading: Loading = None,
+    revision: Revision = None,
+    hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Give each text's log-probability, tokens and perplexity. With --whole, those of a whole document."""
     if pairs and data:
         raise OptionError("--pairs is for --input. For a file, name the two columns: --text FIRST --text SECOND.")
-    loaded, options = _load(model, data, typed, loading), given(scoring, reading, source, steering)
+    loaded, options = _load(model, data, typed, given(revision, hardware)), given(scoring, reading, source, steering)
     logprobs = loaded.logprob(data or _typed_texts(loaded, typed, pairs or loaded.is_encoder_decoder), out, **options)
     if out:
         printing.written(len(logprobs), out, as_json)
@@ -232,11 +238,12 @@ def neighbors(
     /,
     *,
     search: Search = None,
-    loading: Loading = None,
+    revision: Revision = None,
+    hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """List the words nearest to a word, with their cosines. For an analogy: king --plus woman --minus man."""
-    printing.neighbors(polyseme.load(model, **given(loading)).neighbors(word, **given(search)), as_json)
+    printing.neighbors(polyseme.load(model, **given(revision, hardware)).neighbors(word, **given(search)), as_json)
 
 
 @app.command(sort_key=8)
@@ -254,11 +261,12 @@ def pretrain(
     plan: Plan = None,
     reading: Reading = None,
     scale: Scale = None,
+    revision: Revision = None,
     hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on raw text. After an interruption, the same command resumes."""
-    options = given(origin, shape, table, vector, aim, noise, plan, reading, scale, hardware)
+    options = given(origin, shape, table, vector, aim, noise, plan, reading, scale, revision, hardware)
     result = polyseme.pretrain(*corpus, out=out, valid=tuple(valid or ()), dry_run=dry_run, **options)
     if not _is_first_process():
         return None
@@ -277,10 +285,10 @@ def _is_first_process() -> bool:
     return is_first_process()
 
 
-def _load(name: str, data: str | None, typed: list[str] | None, loading: LoadOptions | None) -> "polyseme.Model":
+def _load(name: str, data: str | None, typed: list[str] | None, loading: LoadOptions) -> "polyseme.Model":
     if bool(data) == bool(typed):
         raise OptionError("Give either a file of texts or --input TEXT.")
-    return polyseme.load(name, **given(loading))
+    return polyseme.load(name, **loading)
 
 
 def _has_classes(options: Mapping[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.arguments import AsJson, Hardware, Purpose, Reading, given
+from polyseme.cli.arguments import AsJson, Hardware, Purpose, Reading, Revision, given
 from polyseme.cli.printing import json_line, suggest
 from polyseme.cli.scores import aligned
 from polyseme.options import ComparisonOptions
@@ -26,11 +26,12 @@ def compare(
     comparison: Annotated[ComparisonOptions | None, Parameter(name="*", group="Comparing")] = None,
     task: Purpose = None,
     reading: Reading = None,
+    revision: Revision = None,
     hardware: Hardware = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a grid of models, data, options and seeds, and set the results side by side. Finished cells are kept."""
-    result = polyseme.compare(plan_or_data, out=out, **given(comparison, task, reading, hardware))
+    result = polyseme.compare(plan_or_data, out=out, **given(comparison, task, reading, revision, hardware))
     if as_json:
         json_line(result.as_json())
     else:

@@ -5,7 +5,18 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import polyseme
-from polyseme.cli.arguments import Abstain, Decoding, Length, Loading, ModelName, Source, Steering, ZeroShot, given
+from polyseme.cli.arguments import (
+    Abstain,
+    Decoding,
+    Hardware,
+    Length,
+    ModelName,
+    Revision,
+    Source,
+    Steering,
+    ZeroShot,
+    given,
+)
 from polyseme.options.serving import LimitOptions, ListenOptions
 
 
@@ -21,8 +32,9 @@ def serve(
     decoding: Decoding = None,
     source: Source = None,
     steering: Steering = None,
-    loading: Loading = None,
+    revision: Revision = None,
+    hardware: Hardware = None,
 ) -> None:
     """Put a model behind HTTP: /predict, OpenAI's routes, and a page to try it on."""
     options = given(listen, limits, length, abstain, zero_shot, decoding, source, steering)
-    polyseme.load(model, **given(loading)).serve(**options)
+    polyseme.load(model, **given(revision, hardware)).serve(**options)

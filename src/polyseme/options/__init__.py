@@ -49,7 +49,7 @@ class LengthOptions(TypedDict, total=False):
     """Cut each text to this many tokens. By default long texts are read whole, in windows."""
 
 
-class TrainingOptions(RevisionOptions, total=False):
+class TrainingOptions(TypedDict, total=False):
     model: str
     """Hub name or folder to start from. By default, one that reads the data's script."""
     epochs: float
@@ -157,7 +157,7 @@ class TemplateOptions(TypedDict, total=False):
     """An option's log-probability, that for each token, or that less what it has with no input."""
 
 
-class AnalysisOptions(RevisionOptions, total=False):
+class AnalysisOptions(TypedDict, total=False):
     model: list[str] | str
     """A hub name, a folder or a file of word vectors. Repeats."""
     min_count: int
@@ -180,7 +180,7 @@ class AnalysisOptions(RevisionOptions, total=False):
     """Decides the samples."""
 
 
-class ComparisonOptions(RevisionOptions, total=False):
+class ComparisonOptions(TypedDict, total=False):
     model: list[str] | str
     """A model to fine-tune on DATA. Repeats."""
     minutes: float
@@ -215,7 +215,7 @@ class ShapeOptions(TypedDict, total=False):
     """By default the family's own, but none in a run of under three epochs."""
 
 
-class OriginOptions(RevisionOptions, total=False):
+class OriginOptions(TypedDict, total=False):
     family: str
     """The family of a new model. `polyseme families` lists them."""
     size: str
@@ -384,11 +384,11 @@ class EmbedOptions(StatesOptions, LayerOptions):
     pass
 
 
-class AnalyzeOptions(AnalysisOptions, ReadOptions, HardwareOptions):
+class AnalyzeOptions(AnalysisOptions, RevisionOptions, ReadOptions, HardwareOptions):
     pass
 
 
-class CompareOptions(ComparisonOptions, TaskOptions, ReadOptions, HardwareOptions):
+class CompareOptions(ComparisonOptions, RevisionOptions, TaskOptions, ReadOptions, HardwareOptions):
     pass
 
 
@@ -426,6 +426,7 @@ class EvaluateOptions(PredictOptions, AimOptions):
 
 class FinetuneOptions(
     TrainingOptions,
+    RevisionOptions,
     TaskOptions,
     RecipeOptions,
     TableOptions,
@@ -439,6 +440,7 @@ class FinetuneOptions(
 
 class PretrainOptions(
     OriginOptions,
+    RevisionOptions,
     TableOptions,
     ShapeOptions,
     VectorOptions,
