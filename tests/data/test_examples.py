@@ -224,3 +224,20 @@ def test_an_item_that_is_not_text(item):
 def test_no_data_at_all():
     with pytest.raises(DataError, match="NoneType"):
         read_inputs(None, {})
+
+
+def test_a_labels_stray_full_stop_is_dropped_unless_it_is_usual():
+    def read(*labels):
+        return read_examples([[{"text": f"text {at}", "label": label} for at, label in enumerate(labels)]], {})
+
+    slipped = read(*["good"] * 4, "Good.", "bad", "bad")
+    assert slipped.label_counts() == {"bad": 2, "good": 5}
+    assert slipped.notes() == ["Read the label 'Good.' of the list as 'good'."]
+    assert read("so", "so", "so.", "so.").label_counts() == {"so": 2, "so.": 2}
+
+
+@pytest.mark.parametrize(("last", "scores"), [("7.25", [1.5, 2.25, 3.5]), ("４．５", [1.5, 2.25, 3.5, 4.5])])
+def test_a_total_is_skipped_only_if_it_is_the_sum(saved, last, scores):
+    examples = read_examples([saved(f"text,score\nfine,1.5\ngood,2.25\ngreat,3.5\nTotal,{last}\n")], {})
+    assert examples.labels == scores
+    assert [row.reason for row in examples.skipped] == ["a total"] * (4 - len(scores))

@@ -16,6 +16,8 @@ _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _NUMPY_ITEM = re.compile(rf"{_QUOTED}|-?\d+")
 _NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}|-?\d++)\s*+)++\]")
 _BITS = {"0": False, "false": False, "1": True, "true": True}
+_TOTALS = {"total", "totals", "grand total", "sum", "합계", "총계", "총합", "계"}
+_PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}－＋．，", "--+.,")  # full-width digits are numbers as they are
 _muting = threading.Lock()  # two threads at once would leave the process's warnings off for good
 
 
@@ -62,11 +64,20 @@ def as_integer(value: object) -> int | None:
 
 def as_numbers(cells: Sequence[str]) -> list[float | None]:
     """A comma is a decimal point, unless the column as a whole shows that it groups thousands."""
-    spelled = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+    spelled = [cell.strip().translate(_PLAIN_SIGNS) for cell in cells]
     grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in spelled if "," in cell)
     comma = "" if grouped and any(re.search(r"\.|,.*,|^[+-]?\d{3}$", cell) for cell in spelled) else "."
     plain = (cell.replace(",", comma) for cell in spelled)
     return [float(cell) if is_number(cell) and math.isfinite(float(cell)) else None for cell in plain]
+
+
+def ends_in_total(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the last row calls itself a total, and holds the sum of a column above it."""
+    if not any(len(cell) < 20 and label_key(cell).rstrip(": ") in _TOTALS for cell in rows[-1]):
+        return False
+    columns = (as_numbers([row[at] for row in rows]) for at, cell in enumerate(rows[-1]) if cell.strip())
+    filled = ((list(filter(None, above)), last) for *above, last in columns if last)
+    return any(len(above) > 1 and math.isclose(sum(above), last, rel_tol=1e-3) for above, last in filled)
 
 
 def running_texts(word_lists: Sequence[Sequence[str]]) -> list[str]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from polyseme.data.cells import ends_in_total
 from polyseme.data.columns import Columns, known_labels, recall_text
 from polyseme.data.hints import Hints
 from polyseme.data.inference import MOST_NUMBERED_CLASSES, infer_task
 from polyseme.data.label_lists import holds_label_lists
-from polyseme.data.labels import fold, has_fraction, is_number, label_key, label_order, respelled
+from polyseme.data.labels import fold, has_fraction, is_number, label_key, label_order, respelled, stray_stops
 from polyseme.data.limits import LONGEST_LABEL, require_short
 from polyseme.data.lookup import Key, cells_of
 from polyseme.data.readers import answers, choices, classes, outputs, scores, tags
@@ -122,8 +123,11 @@ def labelled_rows(
     read = _READERS[task](table, options, remembered)
     _require_short(table, task, read)
     kept, skipped = [], list(table.skipped)
+    total = len(table.rows) - 1 if ends_in_total(table.rows) else None
     for at, (line, text, target) in enumerate(zip(table.lines, read.texts, read.targets, strict=True)):
-        if read.text and not any(map(str.strip, text)):
+        if at == total:
+            skipped.append(Skipped(line, "a total"))
+        elif read.text and not any(map(str.strip, text)):
             skipped.append(Skipped(line, "no text"))
         elif isinstance(target, Fault):
             skipped.append(Skipped(line, target.reason))
@@ -252,9 +256,13 @@ def _respelled(examples: Examples) -> Examples:
     """Each label in its most frequent spelling."""
     used = [*examples.label_order, *(label for each in examples.labels for label in labels_in(examples.task, each))]
     usual = dict(zip(used, respelled(used), strict=True))
+    # Tags are left alone: those that restore punctuation differ by just that.
+    slips = {} if examples.task == "tag" or examples.label_order else stray_stops(usual[label] for label in used)
+    usual = {label: slips.get(spelling, spelling) for label, spelling in usual.items()}
+    notes = [f"Read the label {slip!r} of {examples.name} as {meant!r}." for slip, meant in slips.items()]
     labels = [renamed(examples.task, target, usual) for target in examples.labels]
     order = tuple(dict.fromkeys(usual[label] for label in examples.label_order))
-    return replace(examples, labels=labels, label_order=order)
+    return replace(examples, labels=labels, label_order=order, guesses=[*examples.guesses, *notes])
 
 
 def _no_rows(name: str, skipped: Sequence[Skipped]) -> DataError:

@@ -50,6 +50,14 @@ def respelled(labels: Sequence[str]) -> list[str]:
     return [chosen[label] for label in labels]
 
 
+def stray_stops(labels: Iterable[str]) -> dict[str, str]:
+    """From each label such as `positive.` to the same without its full stop, where that is far more usual."""
+    counts = Counter(labels)
+    usual = {label_key(label): label for label in counts}
+    bare = {label: usual.get(label_key(label[:-1])) for label in counts if label.endswith(".")}
+    return {label: other for label, other in bare.items() if other and counts[other] >= 4 * counts[label]}
+
+
 def _natural(label: str) -> tuple[float, list[str | float], str]:
     value = float(label.replace(",", ".")) if is_number(label) else math.inf
     parts = re.split(r"(\d+)", fold(label))

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice, zip_longest
 
 from polyseme.data.cells import as_list
 from polyseme.data.labels import fold, has_fraction, is_number
@@ -83,8 +84,8 @@ def sampled[Row](rows: Sequence[Row]) -> Sequence[Row]:
 
 def profiles(rows: Sequence[Sequence[str]], width: int) -> list[Profile]:
     sample = sampled(rows)
-    columns = (Counter([row[column] for row in sample if column < len(row)]) for column in range(width))
-    return [_profile(cells, len(sample)) for cells in columns]
+    columns = [Counter(cells) for cells in islice(zip_longest(*sample, fillvalue=""), width)]
+    return [_profile(cells, len(sample)) for cells in columns + [Counter()] * (width - len(columns))]
 
 
 def _profile(cells: Counter[str], rows: int) -> Profile:

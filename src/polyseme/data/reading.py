@@ -15,7 +15,7 @@ from polyseme.data.grid import tabulate
 from polyseme.data.hints import Hints
 from polyseme.data.labels import fold
 from polyseme.data.source import Piece, TextFile, opened
-from polyseme.data.table import EMPTY_ROW, Data, Parts, Row, Skipped, Table, joined
+from polyseme.data.table import EMPTY_ROW, Data, Parts, Row, Skipped, Table, joined, summarise
 from polyseme.errors import DataError, OptionError
 from polyseme.options import ReadOptions
 
@@ -48,6 +48,8 @@ def table_parts(data: Data, options: ReadOptions, hints: Hints, size: float) -> 
                 parts = parquet.read_parquet(name, file)
             else:
                 parts = read_text(TextFile(name, file, encoding), size, options, hints)
+            if not parts.first.columns and (unread := [row for row in parts.first.skipped if row.malformed]):
+                raise DataError(f"No row of {parts.first.name} can be read: {summarise(unread)}. Mend them.")
             if not parts.first.columns:
                 raise DataError(f"{parts.first.name} is empty. Pass a file with a text in each row.")
             yield parts
