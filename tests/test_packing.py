@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polyseme.packing import Layout, streamed_runs, within_budget
+from polyseme.packing import Layout, Steps, offsets, spans, streamed_runs, within_budget
 
 LENGTHS = st.lists(st.integers(1, 50), min_size=1, max_size=40).map(np.array)
 
@@ -35,3 +35,20 @@ def test_selected_rows_keep_their_sequence_and_position(lengths, chance):
     selected = Layout.packed(lengths).select(rows)
     found = zip(selected.sequence_of(np.arange(len(rows))), selected.positions, strict=True)
     assert list(found) == [tokens[row] for row in rows]
+
+
+@settings(derandomize=True)
+@given(st.lists(st.tuples(st.integers(0, 99), st.integers(0, 6)), max_size=8))
+def test_spans_are_ranges_joined(runs):
+    starts, lengths = np.array(runs, np.int64).reshape(-1, 2).T
+    assert spans(starts, lengths).tolist() == [at for start, length in runs for at in range(start, start + length)]
+
+
+@settings(derandomize=True)
+@given(st.lists(st.integers(0, 6), max_size=8))
+def test_steps_meet_each_row_once_from_either_end(lengths):
+    starts = offsets(lengths := np.array(lengths, np.int64))
+    steps, longest_first = Steps.of(starts, lengths), sorted(range(len(lengths)), key=lambda at: -lengths[at])
+    met = [(at, step) for step in range(6) for at in longest_first if step < lengths[at]]
+    assert [row for rows in steps.each() for row in rows] == [starts[at] + step for at, step in met]
+    assert steps.backward.tolist() == [starts[at] + lengths[at] - 1 - step for at, step in met]

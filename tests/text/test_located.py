@@ -3,11 +3,16 @@ import unicodedata
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from polyseme.text.located import learn_cuts
+from polyseme.text.script import clean
 from polyseme.text.tokenizer import Tokenizer
 from polyseme.text.words import find_words, learn_joined, whole_words
 from tests.text.stand_ins import KINDS
+
+CHANGEABLE = "ae \n한😀\u1112\u1161\u11ab\u0301\u0316\u0323\u0344\u0958\u0f73\u212b\ud83d"
 
 
 def load(folder):
@@ -32,6 +37,23 @@ def test_offsets_are_code_points_into_the_original(stand_in, kind):
     assert text.index("was") in tokens.starts[solid]
     decomposed = slices(tokenizer, unicodedata.normalize("NFD", text))
     assert [unicodedata.normalize("NFC", piece) for piece in decomposed] == slices(tokenizer, text)
+
+
+@pytest.fixture(scope="module")
+def byte_level(tokenizer_folder):
+    return load(tokenizer_folder("bytes"))
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(st.text(st.sampled_from(CHANGEABLE), max_size=12))
+@example("a" + "\u0316" * 6 + "\u0301 e")
+@example("a" + "\u0316" * 40 + "\u0301 e")
+def test_any_texts_tokens_lie_in_order_over_all_its_letters(byte_level, text):
+    [tokens] = byte_level.locate([text])
+    assert tokens.ids.tolist() == byte_level.pieces([text])[0].tolist()
+    assert (np.diff(tokens.starts) >= 0).all()
+    bounds = dict.fromkeys(zip(tokens.starts, tokens.ends, strict=True))
+    assert "".join("".join(clean(text[start:end]) for start, end in bounds).split()) == "".join(clean(text).split())
 
 
 def test_bytes_share_their_character_and_blanks_are_empty(tokenizer_folder):
