@@ -219,7 +219,8 @@ def test_random_blocks_are_new_ones_and_follow_the_seed_and_the_sequence():
 def test_patterns_skip_the_work(height):
     def pairs(length, pattern, seed=None):
         layout = Layout.packed(np.array([length]))
-        return tile(layout, layout, pattern, seed, height).pairs
+        tiles = tile(layout, layout, pattern, seed, height)
+        return int(tiles.heights @ tiles.widths)
 
     for pattern, seed in [(Band(255, 0), None), (Band(64, 64), None), (Blocks(64, 3), None), (Blocks(64, 3), 1)]:
         short, medium, long = (pairs(length, pattern, seed) for length in (1024, 2048, 4096))

@@ -27,11 +27,6 @@ class Tiles(NamedTuple):
         """Keys per tile."""
         return np.asarray(self.ranges[:, :, 1].sum(1))
 
-    @property
-    def pairs(self) -> int:
-        """How many scores each head computes."""
-        return int(self.heights @ self.widths)
-
     def take(self, chosen: Ints | NDArray[np.bool_]) -> "Tiles":
         return Tiles._make(field[chosen] for field in self)
 

@@ -61,6 +61,7 @@ class Kernels:
 
     inference_tokens = 8192  # per batch
     training_tokens = 4096
+    queues_work = False  # the host runs ahead of the device, and reading a value back makes it wait
 
     def __init__(self, device: torch.device | str = "cpu", dtype: torch.dtype = torch.float32) -> None:
         self.device, self.dtype = torch.device(device), dtype

@@ -2,10 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
 import torch
 from torch import nn
 
@@ -65,16 +62,6 @@ def bytes_per_device(
             total += tokens * kept * narrow + (shards > 1) * 16 * parameters(stack.blocks[0])  # two are whole at once
     table = objective.network.backbone.tokens
     return _RUNTIME_BYTES + total + 8 * (len(table) * ROWS_AT_ONCE + table.numel())
-
-
-def bytes_available(device: torch.device) -> int:
-    if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
-    limits = [psutil.virtual_memory().total]
-    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):  # a container's
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text()))
-    return int(min(limits))
 
 
 def flops_per_second(objective: Pretraining, kernels: Kernels) -> float:

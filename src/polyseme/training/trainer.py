@@ -8,7 +8,6 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from polyseme.kernels.cuda.tuned import CudaKernels
 from polyseme.kernels.noise import Noise
 from polyseme.kernels.plain import Kernels
 from polyseme.kernels.recasting import RecastingKernels
@@ -78,7 +77,7 @@ class Trainer:
         is_counted = gradients and (self.ranks.shard or self.ranks.is_first)  # a replica's are the first rank's
         own_squares = self.kernels.squared_norm(*gradients.values()) if is_counted else torch.zeros_like(own_loss)
         own, step = torch.stack([own_loss, own_squares]), Step(self.step + 1, self.schedule.rate(self.step), 1.0)
-        on_device = isinstance(self.kernels, CudaKernels) and self.optimizer.has_device_scale and self.ranks.count == 1
+        on_device = self.kernels.queues_work and self.optimizer.has_device_scale and self.ranks.count == 1
         if on_device:
             self.optimizer.apply(gradients, step._replace(device_scale=self._clipping(own)))
         loss, squares, tokens = self.ranks.sum([*own.tolist(), own_tokens])  # the step's one wait for the device

@@ -21,6 +21,8 @@ _MOST_BUDGETS = 4
 
 
 class CudaKernels(Kernels):
+    queues_work = True
+
     def __init__(self, device: torch.device | str, dtype: torch.dtype, memory: int = 0) -> None:
         """`memory` is the GPU's, in bytes."""
         super().__init__(device, dtype)

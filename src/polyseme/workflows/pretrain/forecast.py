@@ -3,6 +3,7 @@
 import os
 
 from polyseme.errors import ModelError
+from polyseme.kernels.capacity import bytes_available
 from polyseme.kernels.plain import Kernels
 from polyseme.options import PretrainOptions
 from polyseme.pretraining import cost
@@ -60,4 +61,4 @@ def _needed(
 
 def _available(kernels: Kernels) -> int:
     sharers = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if kernels.device.type == "cpu" else 1
-    return cost.bytes_available(kernels.device) // sharers
+    return bytes_available(kernels.device) // sharers

@@ -19,12 +19,12 @@ from polyseme.data.corpora import read_corpus
 from polyseme.data.table import Data
 from polyseme.errors import ModelError, OptionError
 from polyseme.files import Place, as_path
+from polyseme.kernels.capacity import bytes_available
 from polyseme.kernels.hardware import is_launched
 from polyseme.kernels.threads import use_threads
 from polyseme.model import Model, load
 from polyseme.options import HardwareOptions, PretrainOptions, ReadOptions
 from polyseme.options.checking import flag, only
-from polyseme.pretraining.cost import bytes_available
 from polyseme.reports.terminal import say
 from polyseme.results import Forecast, VectorsForecast, VectorsReport
 from polyseme.spec import NgramsSpec
