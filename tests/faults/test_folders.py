@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+from contextlib import suppress
 
 import pytest
 import torch
@@ -80,6 +81,15 @@ def test_every_published_size_is_within_the_limits():
         for config in map(family.config, family.sizes):
             require_plausible(family, config)
             require_buildable(family.spec(config))
+
+
+def test_no_field_of_any_family_passes_the_limit_on_layers():
+    for family in FAMILIES.values():
+        for name in family.defaults:
+            config = {**family.config("tiny"), name: 1001}
+            with suppress(ArithmeticError, AttributeError, TypeError, ValueError, ModelError):
+                require_plausible(family, config)
+                assert family.spec(config).backbone.depth < 1000, (family.name, name)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from polyseme.spec import (
     AttentionSpec,
     BucketedPositions,
     CharactersSpec,
+    DisentangledPositions,
     FeaturesSpec,
     Rotation,
     Spec,
@@ -22,7 +23,7 @@ MOST_LAYERS = 1000
 MOST_ROWS = 100_000_000  # of a table of tokens or n-grams
 MOST = 2**20  # of anything else: channels, heads, positions, labels
 
-_REPEATING = re.compile(".*layers|highways|attention_types|num_hidden_groups")  # config fields that count modules
+_REPEATING = re.compile(".*layers?|highways|attention_types|num_hidden_groups")  # config fields that count modules
 _LARGEST = {
     **dict.fromkeys(["vocabulary", "buckets", "start_token", "end_mask"], MOST_ROWS),
     **dict.fromkeys(["longest", "shortest", "random"], 1000),
@@ -72,6 +73,8 @@ def _conflict(part: object) -> str | None:
             return f"a head of {part.head_width} channels cannot rotate {width}"
         case BucketedPositions(buckets, reach) if buckets < 4 or reach <= buckets // 2:
             return f"{buckets} buckets of positions do not go with a distance of {reach}"
+        case DisentangledPositions(buckets=1):
+            return "its positions need more than one bucket"
         case CharactersSpec() if part.longest < max(3, *(span for span, _ in part.filters)):
             return "its longest_word is shorter than a filter"
     return None
