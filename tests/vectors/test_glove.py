@@ -1,8 +1,8 @@
 import numpy as np
 import torch
 
+from polyseme.kernels.cpu.glove import BIAS, descend
 from polyseme.vectors.cooccurrence import CELL
-from polyseme.vectors.glove_kernel import BIAS, descend
 
 
 def test_a_step_goes_down_the_papers_loss():

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 
 from polyseme.checkpoint.vectors import Vectors
+from polyseme.kernels.cpu.glove import BIAS, descend, mark
 from polyseme.kernels.cpu.vectors import LANES
 from polyseme.packing import Floats
 from polyseme.reports.terminal import progress
 from polyseme.vectors.cooccurrence import CELL, Cells, cooccurrences
 from polyseme.vectors.corpus import Stretch, WordCorpus
-from polyseme.vectors.glove_kernel import BIAS, descend, mark
 from polyseme.vectors.plan import Cost, Pace, Plan
 
 _CEILING, _PAPERS_CEILING = 10.0, 100.0  # x_max: the count from which a pair has its full weight

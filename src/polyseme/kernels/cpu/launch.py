@@ -4,9 +4,10 @@ import os
 import sys
 import threading
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +16,7 @@ import numpy as np
 import torch
 from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
@@ -53,8 +54,36 @@ def borrowing[Function: Callable[..., Any]](function: Function) -> Function:
     return _helper(forceinline=True, _nrt=False)(function)  # type: ignore[no-any-return]
 
 
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Each ends in a checksum, and a damaged one counts as absent: numba would fail on it for good, or run it."""
+
+    @contextmanager
+    def _open_for_write(self, path: str) -> Iterator[BytesIO]:
+        yield (content := BytesIO())
+        with suppress(OSError), super()._open_for_write(path) as file:  # on a full disk, the next run compiles too
+            file.write(content.getvalue() + zlib.crc32(content.getvalue()).to_bytes(4))
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if _is_intact(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if _is_intact(self._data_path(name)) else None
+
+
+def _is_intact(path: str) -> bool:
+    with suppress(OSError):
+        content = Path(path).read_bytes()
+        return len(content) > 4 and zlib.crc32(content[:-4]).to_bytes(4) == content[-4:]
+    return False
+
+
 class _QuickCache(FunctionCache):  # type: ignore[misc]
     """numba's own first gets ready to compile, for a quarter of a second. Stored code needs only the runtime."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
