@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
-from polyseme.errors import OptionError
 from polyseme.files import replacing, write_json
-from polyseme.packing import Encoded, Inputs, Ints, offsets, spans, within_budget
+from polyseme.packing import Encoded, Inputs, Ints, offsets, within_budget
+from polyseme.text.assembly import Sides, assembled
 from polyseme.text.codec import Codec
 from polyseme.text.controls import control_id, held_controls
 from polyseme.text.kinds import Flags, Kinds
@@ -28,13 +28,11 @@ from polyseme.text.settings import read_settings
 from polyseme.text.stream import TextStream, decode
 from polyseme.text.template import Template
 from polyseme.text.vocabulary import read_backend
-from polyseme.text.windows import SIDES, share_room, windowed
 
 USUAL_LIMIT = 512
 UNSET_LIMIT = 10**9  # transformers writes about 1e30 for "no limit"
 CHARACTERS_AT_ONCE = 25_000  # the library's encodings are many times the size of their ids
 MASK_SPELLINGS = ("[MASK]", "<mask>")
-Sides = Sequence[Ints | list[int]]  # the ids of one text, or of each of a pair
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -240,18 +238,7 @@ class Tokenizer:
         """`encode` from ids, and the (texts, 5) runs that `windows` describes. A `closed` pair ends in a special."""
         template = self._template().closed_by(self._filler) if closed else self._template()
         limit = min(window or self.limit, self.limit)
-        if len(texts) == 1 and (alone := self._alone(template, texts[0], min(limit, max_length or limit))):
-            return alone
-        paired = np.array([len(text) - 1 for text in texts])
-        specials = template.specials(paired)
-        tokens, lengths = self._laid_out(texts, paired, specials)
-        rooms = lengths if max_length is None else self._rooms(lengths, paired, specials, max_length)
-        kept = np.minimum(lengths, rooms)
-        ids, segments, runs = template.fill(paired, tokens, offsets(lengths.ravel()).reshape(lengths.shape), kept)
-        totals = runs.sum(axis=1)
-        places = spans(np.zeros_like(totals), totals)
-        whole = Encoded(totals, np.arange(len(texts)), self._all_inputs(ids, segments), places)
-        return replace(windowed(whole, runs, limit), cut=int((kept < lengths).any(axis=1).sum())), runs
+        return assembled(texts, template, self._filler, self._all_inputs, max_length, limit)
 
     def pieces(self, texts: Sequence[str], *, target: bool = False, masks: bool = False) -> list[Ints]:
         """Each text's own ids, whole and with nothing around them. With `masks`, a mask in the text is read as one."""
@@ -329,7 +316,7 @@ class Tokenizer:
         codec = self._target if target else self._source
         return codec.split(list(map(clean, texts)), language=self._languages.code(target=target), masks=masks)
 
-    @property
+    @cached_property
     def _filler(self) -> int:
         return next((index for index in map(self.special, ("bos", "eos", "unk")) if index is not None), 0)
 
@@ -337,40 +324,11 @@ class Tokenizer:
         sides = iter(self._split([side for text in texts for side in text]))
         return self.assemble([list(islice(sides, len(text))) for text in texts], max_length)[0]
 
-    def _alone(self, template: Template, sides: Sides, room: int) -> tuple[Encoded, Ints] | None:
-        """`assemble` in few array operations, for one text that needs no filler, cut or windows."""
-        first, second = np.asarray(sides[0], np.int64), np.asarray(sides[1], np.int64) if len(sides) > 1 else None
-        ids, segments, _ = template.wrap(first, second)
-        if not all(map(len, sides)) or len(ids) > room:
-            return None
-        runs = template.runs[len(sides) - 1 : len(sides)].copy()
-        runs[0, SIDES] = len(first), 0 if second is None else len(second)
-        return Encoded(np.array([len(ids)]), np.arange(1), self._all_inputs(ids, segments), np.arange(len(ids))), runs
-
     def _all_inputs(self, ids: Ints, segments: Ints) -> Inputs:
         inputs = self.inputs(ids) | {"segments": segments}
         if (language := self.source_language_id) is not None:
             inputs["languages"] = np.full_like(ids, language)
         return {name: inputs[name] for name in self._input_names}
-
-    def _laid_out(self, texts: Sequence[Sides], paired: Ints, specials: Ints) -> tuple[Ints, Ints]:
-        """The ids of all sides end to end, without special tokens, and their (texts, 2) lengths."""
-        ids = [side for text in texts for side in text]
-        lengths = np.zeros((len(texts), 2), dtype=np.int64)
-        lengths[np.arange(2) <= paired[:, None]] = list(map(len, ids))
-        tokens = np.fromiter(chain.from_iterable(ids), np.int64, count=lengths.sum())
-        totals = lengths.sum(axis=1)
-        if (empty := totals + specials == 0).any():  # a model needs something to read
-            tokens, lengths[empty, 0] = np.insert(tokens, offsets(totals)[empty], self._filler), 1
-        return tokens, lengths
-
-    def _rooms(self, lengths: Ints, paired: Ints, specials: Ints, max_length: int) -> Ints:
-        least = int((specials + paired + 1).max())
-        if max_length < least:
-            raise OptionError(
-                f"--max-length {max_length} leaves no room beside the special tokens. Use {least} or more."
-            )
-        return share_room(lengths, max_length - specials)
 
 
 def groups(texts: Sequence[tuple[str, ...]]) -> Iterator[slice]:
