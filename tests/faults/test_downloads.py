@@ -113,6 +113,11 @@ def test_a_cached_file_that_was_cut_short_is_named(hub):
         polyseme.load(NAME)
 
 
+def test_a_timeout_that_stands_for_no_limit(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**12)
+    assert polyseme.load(NAME).task == "classify"
+
+
 def test_a_hub_that_never_answers(hub, monkeypatch):
     locate(NAME)
     hub.is_silent, hub.requests = True, []

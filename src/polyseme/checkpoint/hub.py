@@ -15,6 +15,7 @@ from huggingface_hub import constants
 from polyseme.errors import ModelError
 
 _COMMIT = re.compile("[0-9a-f]{40}")
+_LONGEST_WAIT = 86_400  # seconds. People write a huge number for no limit, and that overflows a socket's timer
 _UNSTORABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
 
@@ -70,7 +71,9 @@ def _impatient() -> Iterator[None]:
 
     def limit(request: Any) -> None:
         waits = request.extensions["timeout"]
-        request.extensions["timeout"] = {stage: waits[stage] or constants.HF_HUB_ETAG_TIMEOUT for stage in waits}
+        request.extensions["timeout"] = {
+            stage: min(wait or constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT) for stage, wait in waits.items()
+        }
 
     hooks = hub.get_session().event_hooks["request"]
     hooks.append(limit)
