@@ -14,6 +14,7 @@ from polyseme.cli.analyze import analyze
 from polyseme.cli.commands import app
 from polyseme.cli.compare import compare
 from polyseme.cli.families import families
+from polyseme.cli.serve import serve
 from polyseme.errors import Error
 from polyseme.reports.terminal import say
 
@@ -21,6 +22,7 @@ _BETWEEN_FULL_COLLECTIONS = 1000  # lesser ones; Python has 10
 
 app.command(analyze, sort_key=20)
 app.command(compare, sort_key=21)
+app.command(serve, sort_key=22)
 app.command(families, sort_key=99)
 app.register_install_completion_command(help="Set up Tab completion in bash, zsh, fish or PowerShell.")
 

@@ -31,6 +31,7 @@ from polyseme.results import (
     VectorsForecast,
     VectorsReport,
     Writing,
+    as_record,
 )
 
 _MOST_LABELS = 20
@@ -138,7 +139,7 @@ def scores(metrics: dict[str, Any], as_json: bool) -> None:
 def predictions(rows: Iterable[Any], as_json: bool) -> None:
     for index, row in enumerate(rows):
         if as_json:
-            json_line(vars(row) | ({"candidates": row.candidates} if isinstance(row, Filling) else {}))
+            json_line(as_record(row))
         elif isinstance(row, Filling):
             _candidates(row, is_first=not index)
         else:
