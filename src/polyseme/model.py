@@ -1,6 +1,7 @@
 """`Model` joins a checkpoint, its network and a kernel set, and takes texts in any form."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -203,11 +204,13 @@ class Model:
             if out.resolve() == self.description.folder.resolve():
                 unmap(self._network)
                 self._forget()
+                self.description = replace(self.description, edition=None)
                 self._origin.unused.update({name: tensor.clone() for name, tensor in self._origin.unused.items()})
             self.description.write(folder)
             write_network(folder, self._network, self.description, self._origin)
             if (generator := self.description.folder / GENERATOR).is_dir() and self.description.pretraining:
                 copy_model(generator, folder / GENERATOR, within=self.description.folder)
+                self.description.require_unchanged()  # or that generator is another run's
 
     def _reading(self, options: Mapping[str, Any], declared: type) -> Call:
         return Call(self.description, self._network, self.kernels, checked(options, declared))

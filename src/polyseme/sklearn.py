@@ -103,7 +103,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 for name, content in state["model_"].items():
                     (file := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
                     file.write_bytes(content)
-                self.model_ = load(folder, **only(state, HardwareOptions))
+                hardware = only(state, HardwareOptions)
+                self.model_ = load(folder, **hardware | {"device": "cpu" if state["device"] == "cpu" else "auto"})
                 unmap(self.model_._network)
 
     def _rows(self, X: Any, reset: bool) -> list[dict[str, str]]:
@@ -120,5 +121,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 def _names(classes: NDArray[Any]) -> list[str]:
     """As they are spelled, unless a table of them would be read otherwise: `a` and `A` as one, `a,b` as two."""
     names = [str(each) for each in classes]
-    are_plain = len(set(map(label_key, names)) - {""}) == len(names) and not holds_label_lists(names)
+    are_plain = len({label_key(name.rstrip(".")) for name in names} - {""}) == len(names) and not holds_label_lists(
+        names
+    )
     return names if are_plain else [f"class {index}" for index in range(len(names))]

@@ -10,10 +10,11 @@ import pytest
 import torch
 from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled, RepositoryNotFoundError
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 
-from polyseme.checkpoint import source
 from polyseme.checkpoint.publishing import set_aside
-from polyseme.checkpoint.source import locate, read_tensors, write_tensors
+from polyseme.checkpoint.source import locate
+from polyseme.checkpoint.tensors import read_tensors, write_tensors
 from polyseme.errors import ModelError, OutputError
 from polyseme.files import write_json
 from tests.support import run_python
@@ -266,7 +267,7 @@ def test_a_pickle_that_is_cut_off_anywhere_is_damaged(tmp_path, zipped):
 def test_only_tensors_that_overlap_are_copied_for_writing(tmp_path, monkeypatch):
     table, fused = torch.arange(8.0), torch.arange(10.0, 16.0)
     tensors = {"table": table, "tied": table, "early": table[1:3], "late": table[5:], "q": fused[:3], "k": fused[3:]}
-    monkeypatch.setattr(source, "save_file", save := Mock(wraps=source.save_file))
+    monkeypatch.setattr("polyseme.checkpoint.tensors.save_file", save := Mock(wraps=save_file))
     write_tensors(tmp_path / "model.safetensors", tensors)
     torch.testing.assert_close(read_tensors(tmp_path), tensors)
     saved = save.call_args.args[0]
@@ -289,7 +290,7 @@ def test_a_write_that_the_system_cuts_short_keeps_the_earlier_weights(tmp_path):
 
 def test_a_full_disk(tmp_path, monkeypatch):
     full = SafetensorError(f"Error while serializing: I/O error: No space left on device (os error {errno.ENOSPC})")
-    monkeypatch.setattr(source, "save_file", Mock(side_effect=full))
+    monkeypatch.setattr("polyseme.checkpoint.tensors.save_file", Mock(side_effect=full))
     with pytest.raises(OutputError, match="disk is full"):
         write_tensors(tmp_path / "model.safetensors", {})
 

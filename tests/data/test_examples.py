@@ -2,11 +2,14 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 from polyseme.data.columns import Columns
-from polyseme.data.examples import read_examples, require_learnable
+from polyseme.data.corpus_names import parse_argument
+from polyseme.data.examples import read_examples
 from polyseme.data.labels import label_key, label_order
+from polyseme.data.learnable import require_learnable
 from polyseme.errors import DataError
 from tests.data.reading import read_inputs
 
@@ -241,3 +244,28 @@ def test_a_total_is_skipped_only_if_it_is_the_sum(saved, last, scores):
     examples = read_examples([saved(f"text,score\nfine,1.5\ngood,2.25\ngreat,3.5\nTotal,{last}\n")], {})
     assert examples.labels == scores
     assert [row.reason for row in examples.skipped] == ["a total"] * (4 - len(scores))
+
+
+def test_a_models_own_labels_decide_which_full_stops_are_slips():
+    def read(labels, known):
+        rows = [{"text": f"text {at}", "label": label} for at, label in enumerate(labels)]
+        return read_examples([rows], {}, known=known).label_counts()
+
+    assert read(["so"] * 8 + ["so."] * 2, ["so", "so."]) == {"so": 8, "so.": 2}
+    assert read(["good", "good.", "bad"], ["good", "bad"]) == {"bad": 1, "good": 2}
+
+
+def test_a_total_has_no_bearing_on_the_task_in_any_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    for sheets in 1, 2:
+        sheet = book.create_sheet()
+        for row in [("text", "score"), *((f"a text {at}", at % 11) for at in range(110)), ("Total", 550)]:
+            sheet.append(row)
+        book.save(path := tmp_path / "scores.xlsx")
+        examples = read_examples([path], {})
+        assert (examples.task, len(examples), len(examples.skipped)) == ("classify", 110 * sheets, sheets)
+
+
+@pytest.mark.parametrize("ending", ["gz", "xz", "bz2"])
+def test_a_packed_corpus_keeps_its_language(ending):
+    assert parse_argument(f"train.ko.{ending}").languages == ("ko",)

@@ -1,7 +1,8 @@
 import pytest
 
-from polyseme.data.examples import read_examples, require_learnable
+from polyseme.data.examples import read_examples
 from polyseme.data.inspection import inspect
+from polyseme.data.learnable import require_learnable
 from polyseme.errors import DataError
 
 CELLS = {

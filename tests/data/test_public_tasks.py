@@ -1,6 +1,7 @@
 import pytest
 
-from polyseme.data.examples import read_examples, require_learnable
+from polyseme.data.examples import read_examples
+from polyseme.data.learnable import require_learnable
 from polyseme.data.splitting import hold_out
 
 

@@ -17,7 +17,9 @@ from polyseme.checkpoint import checksums
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.limits import require_buildable, require_plausible
 from polyseme.checkpoint.pooling import mean_pooling_files
-from polyseme.checkpoint.source import locate, read_tensors, write_tensors
+from polyseme.checkpoint.source import locate
+from polyseme.checkpoint.tensors import read_tensors, weight_stamps, write_tensors
+from polyseme.checkpoint.vectors import Vectors, write_vectors_model
 from polyseme.errors import ModelError
 from polyseme.files import read_json, write_json
 from polyseme.networks.loading import load_network
@@ -250,6 +252,9 @@ def test_links_to_a_folder_within_it_and_to_the_hubs_blobs_are_followed(folder, 
         (snapshot / name).symlink_to((snapshot / name).rename(place / "blob"))
     (snapshot / "notes").symlink_to(tmp_path)  # which nothing reads
     (tmp_path / "latest").symlink_to(snapshot)
+    with pytest.raises(ModelError, match="leads out"):  # the folder above is no cache
+        polyseme.load(snapshot)
+    (tmp_path / "CACHEDIR.TAG").touch()
     assert scores(tmp_path / "latest") == right
     moved_out(repository / "blobs", tmp_path)
     with pytest.raises(ModelError, match="leads out"):
@@ -269,3 +274,39 @@ def test_saving_copies_nothing_from_outside(folder, tmp_path):
     with pytest.raises(ModelError, match="leads out"):
         polyseme.load(folder).save(tmp_path / "saved")
     assert not (tmp_path / "saved").exists()
+
+
+def test_another_tools_model_may_be_cut_to_fewer_layers(encoder, tmp_path, capsys):
+    edit((cut := shutil.copytree(encoder, tmp_path / "cut")) / "config.json", num_hidden_layers=1)
+    polyseme.load(cut).save(tmp_path / "saved")
+    assert "the last ones are left out" in capsys.readouterr().err
+    vectors = polyseme.load(tmp_path / "saved", precision="fp32").embed(TEXTS)
+    torch.testing.assert_close(vectors, polyseme.load(encoder, precision="fp32").embed(TEXTS, layer=1))
+
+
+def test_metadata_may_be_added_to_saved_weights(folder):
+    right, file = scores(folder), folder / "model.safetensors"
+    with safe_open(file, "pt") as opened:
+        save_file(
+            {name: each.clone() for name, each in load_file(file).items()},
+            file.with_name("new"),
+            opened.metadata() | {"license": "mit"},
+        )
+    file.with_name("new").replace(file)
+    assert scores(folder) == right
+
+
+def test_word_vectors_are_checked_too(tmp_path):
+    write_vectors_model(tmp_path, FAMILIES["glove"], Vectors(["a", "b"], torch.ones(2, 8).numpy()))
+    assert polyseme.load(tmp_path).embed(["a"]).sum() == 8
+    file = tmp_path / "model.safetensors"
+    file.write_bytes(flipped(file.read_bytes(), file.stat().st_size - 60))
+    with pytest.raises(ModelError, match="checksum"):
+        polyseme.load(tmp_path)
+
+
+def test_a_run_knows_its_starting_weights_by_their_content(folder, classifier):
+    os.utime(file := folder / "model.safetensors", (0, 0))
+    assert weight_stamps(folder) == weight_stamps(classifier)
+    file.write_bytes(flipped(file.read_bytes(), 20_000))
+    assert weight_stamps(folder) != weight_stamps(classifier)

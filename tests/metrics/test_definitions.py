@@ -16,6 +16,7 @@ from sklearn import metrics as sklearn
 
 from polyseme.data.targets import Stretch, Tagging
 from polyseme.metrics import answer_f1, assess, class_indices
+from polyseme.metrics.rouge import rouge
 from polyseme.results import Answer, Estimate, Logprob, Span, Tags, Writing
 from tests.metrics import rows
 from tests.metrics.rows import LABELS, examples, made, prediction
@@ -170,3 +171,7 @@ def test_perplexity_is_over_all_tokens_and_lower_is_better():
     assessment = assess(data, [Logprob(-1, 1), Logprob(-9, 3)])
     assert_scores(assessment, perplexity=math.exp(10 / 4))
     assert assessment.merit() > assess(data, [Logprob(-1e6, 1)] * 2).merit() > -math.inf
+
+
+def test_rouge_keeps_a_words_vowel_signs():
+    assert (rouge("किताब", ["कुतुब"])[0], rouge("किताब है", ["किताब"])[0]) == (0, pytest.approx(2 / 3))

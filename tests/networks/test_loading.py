@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 import polyseme
 from polyseme.catalog import family_of
 from polyseme.checkpoint.description import Description
-from polyseme.checkpoint.source import read_tensors
+from polyseme.checkpoint.tensors import read_tensors
 from polyseme.networks import loading
 from polyseme.networks.starting import new_network
 from tests.support import SIZES, assert_close, reviews, tiny_model

@@ -5,7 +5,7 @@ import pytest
 import transformers
 
 import polyseme
-from tests.support import write_csv
+from tests.support import tiny_model, write_csv
 from tests.tasks.language_models import twins
 
 
@@ -96,3 +96,9 @@ def test_an_option_of_another_task_is_refused(masked, classifier):
         masked.predict(["[MASK]"], max_length=9)
     with pytest.raises(polyseme.Error, match="classifies, where --top-k has no meaning"):
         polyseme.load(classifier).predict(["good"], top_k=1)
+
+
+def test_an_input_is_named_by_its_place_in_the_whole_list(tmp_path):
+    tiny_model(tmp_path, "bert", "AutoModelForMaskedLM")
+    with pytest.raises(polyseme.Error, match="input 4,100"):
+        polyseme.load(tmp_path).predict(["[MASK]"] * 4099 + ["a"], top_k=1)

@@ -159,3 +159,10 @@ def test_ready_checkpoints():
     name, pair = "cross-encoder/ms-marco-MiniLM-L6-v2", ("How big is Seoul?", "Seoul has nine million people.")
     [estimate] = polyseme.load(name, precision="fp32").predict([pair])
     assert estimate.score == pytest.approx(their_logits(name, pair).item(), abs=1e-3)
+
+
+def test_zero_shot_on_no_rows(tmp_path):
+    tiny_model(
+        tmp_path, "bert", "AutoModelForSequenceClassification", id2label=dict(enumerate(["a", "b", "entailment"]))
+    )
+    assert polyseme.load(tmp_path).predict([], classes="x,y") == []

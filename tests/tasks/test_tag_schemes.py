@@ -45,3 +45,11 @@ def test_an_earlier_taggers_labels_and_scheme_are_kept():
     assert extended("I-PER", "O") == "I-PER O B-PER B-LOC I-LOC"
     assert extended("O", "B-PER", "I-PER", "L-PER", "U-PER") == "O B-PER I-PER L-PER U-PER B-LOC I-LOC L-LOC U-LOC"
     assert extended("NOUN", "VERB") == "O B-LOC I-LOC B-per I-per"
+
+
+@pytest.mark.parametrize("names", ["O PER-B PER-I", "O PER_B PER_I", "O B-PER M-PER", "O b-PER i-PER"])
+def test_a_models_tags_may_be_spelled_as_a_files_may(names):
+    scheme = TagScheme(names.split())
+    assert scheme.spans(np.array([1, 2, 0, 1])).tolist() == [[0, 2], [3, 4]]
+    wider = TagScheme.covering(["LOC"], entities=True, earlier=scheme)
+    assert ("".join(wider.roles), wider.kinds.tolist()) == ("OBIBI", ["", "PER", "PER", "LOC", "LOC"])

@@ -10,16 +10,9 @@ import numpy as np
 
 from polyseme.data import folders
 from polyseme.data.cells import as_integer
-from polyseme.data.examples import (
-    Examples,
-    Text,
-    labelled_rows,
-    read_examples,
-    read_labelled_table,
-    require_learnable,
-    skipped_notes,
-)
+from polyseme.data.examples import Examples, Text, labelled_rows, read_examples, read_labelled_table, skipped_notes
 from polyseme.data.labels import fold, label_key
+from polyseme.data.learnable import require_learnable
 from polyseme.data.lookup import Key, cells_of, named, resolve
 from polyseme.data.table import Data, Skipped, Table
 from polyseme.data.targets import Tagging

@@ -39,7 +39,9 @@ def with_heads(config: Config, stack: StackSpec, language_bias: bool = False) ->
     dropout = config.get("classifier_dropout")
     heads = task_heads(HeadSpec("last", biased=False), 0.1 if dropout is None else dropout)
     summary = activation_named(config.get("summary_activation") or "linear")
-    heads["choice"] = HeadSpec("last", dropout=config.get("summary_first_dropout", 0.1), output_activation=summary)
+    heads["choice"] = HeadSpec(
+        "last", dropout=config.get("summary_first_dropout", 0.1) or 0.0, output_activation=summary
+    )
     heads["language"] = HeadSpec(biased=language_bias, tied=config["tie_word_embeddings"])
     return Spec(TransformerSpec(config["vocab_size"], stack), heads)
 

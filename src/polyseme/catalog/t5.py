@@ -44,7 +44,7 @@ def describe(config: Config) -> Spec:
     decoder = None
     if _WITHOUT_DECODER.isdisjoint(config.get("architectures") or ()):
         decoder = replace(encoder, attentions=causal, cross_attends=True)
-    dropout, tied = config["classifier_dropout"], config["tie_word_embeddings"]
+    dropout, tied = config["classifier_dropout"] or 0.0, config["tie_word_embeddings"]
     sequence = HeadSpec("last", decoded=True, input_dropout=dropout, dense=DenseSpec("tanh"), dropout=dropout)
     heads = task_heads(sequence, dropout)
     scale = width**-0.5 if config.get("scale_decoder_outputs", tied) else 1.0

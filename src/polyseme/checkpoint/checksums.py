@@ -44,7 +44,7 @@ def _header(file: BinaryIO) -> tuple[int, dict[str, dict[str, str]]]:
 def _checksum(file: BinaryIO, header: dict[str, dict[str, str]]) -> str:
     """Of the header and of what follows in the file, which is read and not mapped: a sample takes no memory."""
     extent = header["__metadata__"][KEY].partition(":")[0]
-    unsigned = header | {"__metadata__": header["__metadata__"] | {KEY: extent}}
+    unsigned = header | {"__metadata__": header["__metadata__"] | {KEY: extent} if extent == "whole" else {}}
     total, start = zlib.crc32(json.dumps(unsigned, sort_keys=True).encode()), file.tell()
     size = file.seek(0, os.SEEK_END) - start
     if extent == "whole" or size <= _SAMPLES * _STRETCH:

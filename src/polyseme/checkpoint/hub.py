@@ -33,7 +33,11 @@ def commit_of(folder: Path) -> str | None:
 def blob_folders(folder: Path) -> list[Path]:
     """Where a snapshot's links lead: to its repository's files, and on to those that repositories share."""
     snapshot = next(filter(commit_of, (folder, *folder.parents)), None)
-    return [above / "blobs" for above in snapshot.parents[1:3]] if snapshot else []
+    if snapshot is None or len(snapshot.parents) < 3 or not snapshot.parents[1].name.startswith("models--"):
+        return []
+    repository, cache = snapshot.parents[1:3]
+    is_a_cache = cache == Path(constants.HF_HUB_CACHE).expanduser().resolve() or (cache / "CACHEDIR.TAG").is_file()
+    return [repository / "blobs", *[cache / "blobs"] * is_a_cache]
 
 
 def _cached(name: str, revision: str, patterns: Sequence[str]) -> Path | None:

@@ -31,7 +31,7 @@ _LARGEST = {
 }
 _NEVER_ZERO = {
     *["vocabulary", "rows", "buckets", "token_limit", "max_distance", "size", "groups", "blocks", "base", "scale"],
-    *["width", "heads", "head_width", "narrow_tokens", "cell", "channels", "byte_width", "longest", "shortest"],
+    *["width", "heads", "head_width", "narrow_tokens", "cell", "channels", "byte_width", "longest"],
     *["attentions", "cells", "filters", "layers"],
 }
 

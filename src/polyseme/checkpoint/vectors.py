@@ -10,7 +10,9 @@ import numpy as np
 from torch import Tensor
 
 from polyseme.catalog.family import Config, Family
-from polyseme.checkpoint.source import CONFIG, WEIGHTS, write_tensors
+from polyseme.checkpoint import checksums
+from polyseme.checkpoint.source import CONFIG, WEIGHTS
+from polyseme.checkpoint.tensors import write_tensors
 from polyseme.files import replacing, write_json
 from polyseme.packing import Floats
 from polyseme.spec import NgramsSpec
@@ -49,7 +51,7 @@ def _describe(folder: Path, family: Family, config: Config, words: Lexicon) -> N
 
 def _write_tables(path: Path, tables: Mapping[str, Sequence[Floats]]) -> None:
     """A safetensors file. Each table comes as runs of rows, since joining them would double the memory."""
-    entries: dict[str, Any] = {"__metadata__": {"format": "pt"}}
+    entries: dict[str, Any] = {"__metadata__": {"format": "pt", **checksums.placeholder(whole=False)}}
     end = 0
     for name, runs in tables.items():
         rows, width = sum(map(len, runs)), runs[0].shape[1]
@@ -57,6 +59,8 @@ def _write_tables(path: Path, tables: Mapping[str, Sequence[Floats]]) -> None:
         entries[name] = {"dtype": "F32", "shape": [rows, width], "data_offsets": [start, end]}
     header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)  # so that the values are aligned
-    with replacing(path) as draft, draft.open("wb") as file:
-        file.write(len(header).to_bytes(8, "little") + header)
-        file.writelines(np.ascontiguousarray(run, "<f4").data for runs in tables.values() for run in runs)
+    with replacing(path) as draft:
+        with draft.open("wb") as file:
+            file.write(len(header).to_bytes(8, "little") + header)
+            file.writelines(np.ascontiguousarray(run, "<f4").data for runs in tables.values() for run in runs)
+        checksums.sign(draft)

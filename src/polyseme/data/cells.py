@@ -7,10 +7,12 @@ import re
 import threading
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from polyseme.data.labels import is_number, label_key
 from polyseme.data.limits import LONGEST_TEXT
+from polyseme.data.table import Skipped, Table
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _NUMPY_ITEM = re.compile(rf"{_QUOTED}|-?\d+")
@@ -71,7 +73,14 @@ def as_numbers(cells: Sequence[str]) -> list[float | None]:
     return [float(cell) if is_number(cell) and math.isfinite(float(cell)) else None for cell in plain]
 
 
-def ends_in_total(rows: Sequence[Sequence[str]]) -> bool:
+def without_total(table: Table) -> Table:
+    if not table.rows or not _ends_in_total(table.rows):
+        return table
+    skipped = [*table.skipped, Skipped(table.lines[-1], "a total")]
+    return replace(table, rows=table.rows[:-1], lines=table.lines[:-1], records=table.records[:-1], skipped=skipped)
+
+
+def _ends_in_total(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the last row calls itself a total, and holds the sum of a column above it."""
     if not any(len(cell) < 20 and label_key(cell).rstrip(": ") in _TOTALS for cell in rows[-1]):
         return False

@@ -10,7 +10,7 @@ _ISO_639 = """
     hy id ig is it ja jv ka kk km kn ko ku ky la lb lg ln lo lt lv mg mi mk ml mn mr ms mt my nb ne nl nn no oc om or
     pa pl ps pt ro ru rw sa sd si sk sl sn so sq sr ss st su sv sw ta te tg th ti tk tl tn tr tt ug uk ur uz vi wo xh
     yi yo zh zu"""
-_WRAPPINGS = (".gz", ".txt")
+_WRAPPINGS = (".gz", ".xz", ".bz2", ".txt")
 
 
 class Argument(NamedTuple):

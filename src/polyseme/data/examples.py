@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from polyseme.data.cells import ends_in_total
+from polyseme.data.cells import without_total
 from polyseme.data.columns import Columns, known_labels, recall_text
 from polyseme.data.hints import Hints
-from polyseme.data.inference import MOST_NUMBERED_CLASSES, infer_task
+from polyseme.data.inference import infer_task
 from polyseme.data.label_lists import holds_label_lists
-from polyseme.data.labels import fold, has_fraction, is_number, label_key, label_order, respelled, stray_stops
+from polyseme.data.labels import fold, label_key, label_order, respelled, stray_stops
 from polyseme.data.limits import LONGEST_LABEL, require_short
 from polyseme.data.lookup import Key, cells_of
 from polyseme.data.readers import answers, choices, classes, outputs, scores, tags
@@ -80,9 +80,16 @@ class Examples:
 
 
 def read_examples(
-    sources: Sequence[Data], options: ReadOptions, remembered: Columns | None = None, task: Task | None = None
+    sources: Sequence[Data],
+    options: ReadOptions,
+    remembered: Columns | None = None,
+    task: Task | None = None,
+    known: Sequence[str] = (),
 ) -> Examples:
-    """`task` is a model's own. Without it, the option of that name decides, and failing that the data."""
+    """`task` is a model's own. Without it, the option of that name decides, and failing that the data.
+
+    `known` are the labels of the model that will be scored on these rows.
+    """
     task = task or asked_task(options)
     tables, parts = [], list[Examples]()
     for source in sources:
@@ -96,7 +103,19 @@ def read_examples(
         raise DataError("No data was given. Pass a file with a text and a label in each row.")
     if not task and parts[0].task == "classify" and any(map(_lists_labels, tables[1:], parts[1:])):
         parts = [labelled_rows(table, options, parts[0].columns, "multilabel") for table in tables]
-    return parts[0] if len(parts) == 1 else _joined(parts)
+    return without_stray_stops(parts[0] if len(parts) == 1 else _joined(parts), known)
+
+
+def without_stray_stops(examples: Examples, known: Sequence[str] = ()) -> Examples:
+    if examples.task == "tag" or examples.label_order:  # tags that restore punctuation differ by just that
+        return examples
+    used = [label for each in examples.labels for label in labels_in(examples.task, each)]
+    if not (slips := stray_stops(used, known)):
+        return examples
+    notes = [f"Read the label {slip!r} of {examples.name} as {meant!r}." for slip, meant in slips.items()]
+    meant = {label: slips.get(label, label) for label in used}
+    labels = [renamed(examples.task, target, meant) for target in examples.labels]
+    return _respelled(replace(examples, labels=labels, guesses=[*examples.guesses, *notes]))
 
 
 def asked_task(options: Mapping[str, Any]) -> Task | None:
@@ -119,15 +138,13 @@ def labelled_rows(
             "A list of strings or tuples holds texts, not labels. Pass rows as dicts, [{'text': ..., 'label': ...}], "
             "or each file on its own: finetune('a.csv', 'b.csv', out=...)."
         )
+    table = without_total(table)
     task = task or infer_task(table, options)
     read = _READERS[task](table, options, remembered)
     _require_short(table, task, read)
     kept, skipped = [], list(table.skipped)
-    total = len(table.rows) - 1 if ends_in_total(table.rows) else None
     for at, (line, text, target) in enumerate(zip(table.lines, read.texts, read.targets, strict=True)):
-        if at == total:
-            skipped.append(Skipped(line, "a total"))
-        elif read.text and not any(map(str.strip, text)):
+        if read.text and not any(map(str.strip, text)):
             skipped.append(Skipped(line, "no text"))
         elif isinstance(target, Fault):
             skipped.append(Skipped(line, target.reason))
@@ -140,11 +157,6 @@ def labelled_rows(
     notes = [*table.notes, *_guessed(table, options, remembered, columns), *read.notes]
     every = Examples(table.name, read.texts, list(read.targets), columns, sorted(skipped), notes, task, table.lines)
     return _respelled(replace(every, label_order=read.label_order).take(kept))
-
-
-def require_learnable(examples: Examples) -> None:
-    if fault := _fault(examples):
-        raise DataError(f"{examples.name}: column {examples.columns.label!r} {fault}.")
 
 
 def hints_from(remembered: Columns | None) -> Hints:
@@ -169,33 +181,6 @@ def _require_short(table: Table, task: Task, read: Outcome) -> None:
         require_short(table, [() if isinstance(written, Fault) else written for written in read.targets])
     labels = [() if isinstance(target, Fault) else labels_in(task, target) for target in read.targets]
     require_short(table, labels, "label", LONGEST_LABEL)
-
-
-def _fault(examples: Examples) -> str | None:
-    task, labels = examples.task, examples.labels
-    other = "or choose another column with --label"
-    counts = examples.label_counts()
-    if task == "classify" and len(counts) < 2:
-        return f"has only one class, {labels[0]!r}. Add rows of a second class, {other}"
-    if task == "classify" and holds_label_lists(labels):
-        return f"lists several labels in a row. Pass --task multilabel, keep one for each row, {other}"
-    numbers = all(map(is_number, counts))
-    if task == "classify" and numbers and len(counts) > MOST_NUMBERED_CLASSES and any(map(has_fraction, counts)):
-        return f"holds scores, not classes. Pass --task regress, group them into a few classes, {other}"
-    if task == "classify" and len(examples) >= 10 and len(counts) > 0.85 * len(examples):
-        return (
-            f"has {len(counts):,} different labels in {len(examples):,} rows, so they are not classes. "
-            f"Pass --task {'regress' if numbers else 'seq2seq'}, give each class several rows, {other}"
-        )
-    if task == "multilabel" and len(set(map(frozenset, labels))) < 2:
-        return f"gives every row the same labels. Add rows that differ, {other}"
-    if task in ("regress", "embed") and len(set(labels)) < 2 and labels[0] is not None:
-        return f"gives every row the score {labels[0]:g}. Add rows that differ, {other}"
-    if task == "tag" and not counts:
-        return f"marks nothing in any row. Add rows with entities, {other}"
-    if task == "answer" and not any(labels):
-        return f"has no answer in any row. Add questions that the context answers, {other}"
-    return None
 
 
 def _guessed(table: Table, options: ReadOptions, remembered: Columns | None, used: Columns) -> list[str]:
@@ -256,13 +241,9 @@ def _respelled(examples: Examples) -> Examples:
     """Each label in its most frequent spelling."""
     used = [*examples.label_order, *(label for each in examples.labels for label in labels_in(examples.task, each))]
     usual = dict(zip(used, respelled(used), strict=True))
-    # Tags are left alone: those that restore punctuation differ by just that.
-    slips = {} if examples.task == "tag" or examples.label_order else stray_stops(usual[label] for label in used)
-    usual = {label: slips.get(spelling, spelling) for label, spelling in usual.items()}
-    notes = [f"Read the label {slip!r} of {examples.name} as {meant!r}." for slip, meant in slips.items()]
     labels = [renamed(examples.task, target, usual) for target in examples.labels]
     order = tuple(dict.fromkeys(usual[label] for label in examples.label_order))
-    return replace(examples, labels=labels, label_order=order, guesses=[*examples.guesses, *notes])
+    return replace(examples, labels=labels, label_order=order)
 
 
 def _no_rows(name: str, skipped: Sequence[Skipped]) -> DataError:

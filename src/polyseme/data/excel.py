@@ -9,6 +9,7 @@ from typing import IO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from polyseme.data.cells import without_total
 from polyseme.data.grid import tabulate
 from polyseme.data.labels import fold
 from polyseme.data.limits import MOST_EMPTY_CELLS, require_modest
@@ -59,7 +60,7 @@ def _read_sheet(name: str, book: CalamineWorkbook, title: str, expected: Collect
     sheet, rows = book.get_sheet_by_name(title, load_merged_cells=False), []
     if sheet.start and sheet.end:
         if (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_EMPTY_CELLS:
-            raise _too_spread_out(name)
+            raise _too_spread_out(name, f"Sheet {title!r}")
         margin = [""] * sheet.start[1]  # the rows come from the first, but without the empty columns on their left
         for line, values in enumerate(sheet.iter_rows(), 1):
             is_empty = values.count("") == len(values)
@@ -67,9 +68,9 @@ def _read_sheet(name: str, book: CalamineWorkbook, title: str, expected: Collect
     return tabulate(name, "excel", None, Parts.of(rows), expected).first
 
 
-def _too_spread_out(name: str) -> DataError:
+def _too_spread_out(name: str, sheet: str = "A sheet") -> DataError:
     return DataError(
-        f"A sheet of {name} spans over {MOST_EMPTY_CELLS:,} cells, which is the limit. "
+        f"{sheet} of {name} spans over {MOST_EMPTY_CELLS:,} cells, which is the limit. "
         "Delete stray cells far from the table (Ctrl+End goes to the last), or choose another with --sheet."
     )
 
@@ -103,7 +104,7 @@ def _together(name: str, tables: dict[str, Table]) -> Table:
     first = next(iter(tables.values()))
     header = list(map(fold, first.columns))
     parts, starts, above = [], [], 0
-    for title, table in tables.items():
+    for title, table in zip(tables, map(without_total, tables.values()), strict=True):
         names = list(map(fold, table.columns))
         if not table.has_header or sorted(names) != sorted(header):
             raise DataError(f"{name} has different tables in {_sheets(tables)}. Choose one with --sheet.")

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any, Unpack
 
 from polyseme.data.columns import asked_labels, asked_text, find_text
-from polyseme.data.examples import labelled_rows, read_labelled_table, require_learnable
+from polyseme.data.examples import labelled_rows, read_labelled_table, without_stray_stops
+from polyseme.data.learnable import require_learnable
 from polyseme.data.table import Data, Skipped
 from polyseme.errors import DataError
 from polyseme.options import InspectOptions
@@ -38,7 +39,7 @@ def inspect(data: Data, **options: Unpack[InspectOptions]) -> dict[str, Any]:
     with suppress(DataError):
         report["text"] = list(find_text(table, options, None, task))
     try:
-        examples = labelled_rows(table, options, None, task)
+        examples = without_stray_stops(labelled_rows(table, options, None, task))
         label = examples.columns.label
         report |= {"text": list(examples.columns.text), "label": list(label) if isinstance(label, tuple) else label}
         report |= {"rows": len(examples), "skipped": _plain(examples.skipped)}

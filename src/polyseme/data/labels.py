@@ -50,12 +50,17 @@ def respelled(labels: Sequence[str]) -> list[str]:
     return [chosen[label] for label in labels]
 
 
-def stray_stops(labels: Iterable[str]) -> dict[str, str]:
-    """From each label such as `positive.` to the same without its full stop, where that is far more usual."""
+def stray_stops(labels: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
+    """From each label such as `positive.` to the same without its full stop.
+
+    That is where only the bare one is `known`, or if none are, where it is far more usual.
+    """
     counts = Counter(labels)
-    usual = {label_key(label): label for label in counts}
-    bare = {label: usual.get(label_key(label[:-1])) for label in counts if label.endswith(".")}
-    return {label: other for label, other in bare.items() if other and counts[other] >= 4 * counts[label]}
+    settled = {label_key(label): label for label in known}
+    usual = settled or {label_key(label): label for label in counts}
+    stopped = (label for label in counts if label.endswith(".") and label_key(label) not in settled)
+    bare = {label: usual.get(label_key(label[:-1])) for label in stopped}
+    return {label: other for label, other in bare.items() if other and (settled or counts[other] >= 4 * counts[label])}
 
 
 def _natural(label: str) -> tuple[float, list[str | float], str]:

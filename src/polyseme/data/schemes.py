@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 _PREFIXED = re.compile(r"(?P<place>[BIESLUM])(?:[-_](?P<kind>.+))?", re.IGNORECASE)
 _SUFFIXED = re.compile(r"(?P<kind>.+)[-_](?P<place>[BIESLUM])", re.IGNORECASE)
+FORMS = _PREFIXED, _SUFFIXED
 _OUTSIDE = frozenset("Oo0-_")
 _OPENS, _CLOSES = "BSU", "ELSU"
 _UNTYPED = "ENTITY"
@@ -22,7 +23,7 @@ class Scheme:
     def of(cls, tags: Iterable[str]) -> "Scheme":
         counts = Counter(tags)
         inside = Counter({tag: count for tag, count in counts.items() if tag not in _OUTSIDE})
-        for form in (_PREFIXED, _SUFFIXED):
+        for form in FORMS:
             if sum(count for tag, count in inside.items() if form.fullmatch(tag)) > inside.total() / 2:
                 return cls(True, form)
         # Some tag sets have an O for pronouns, but few words get it.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from polyseme.data.examples import Examples, labelled_rows, read_examples, read_labelled_table
+from polyseme.data.examples import Examples, labelled_rows, read_examples, read_labelled_table, without_stray_stops
 from polyseme.data.lookup import name_of
 from polyseme.data.splitting import hold_out
 from polyseme.data.table import Data
@@ -44,7 +44,12 @@ class Selection:
             records += [{names.get(name, name): row[name] for name in kept} for row in rows]
             parts.append(part)
         assert model and reading is not None
-        whole = parts[0] if len(parts) == 1 else read_examples([records], reading, None, model.task)
+        known = like.examples.label_names() if like else ()
+        whole = (
+            read_examples([records], reading, None, model.task, known)
+            if parts[1:]
+            else without_stray_stops(parts[0], known)
+        )
         return cls(replace(whole, name=parts[0].name, lines=list(range(len(records)))), reading, records)
 
     def __len__(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -180,16 +181,18 @@ def _workbook(path: Path) -> Iterator[_Add]:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
+    packed = BytesIO()  # on a full disk, a zip file that is written in place complains again as it is collected
     try:
         with (
             TemporaryDirectory() as scratch,
-            Workbook(path, {"constant_memory": True, "tmpdir": scratch}) as book,
+            Workbook(packed, {"constant_memory": True, "tmpdir": scratch}) as book,
         ):
             sheet, lines = book.add_worksheet(), count()
             yield _flat(lambda row: _write_sheet_row(sheet, next(lines), row))
     except FileCreateError as error:
         # It wraps the system's own error, which says what to mend.
         raise error.args[0] from None
+    path.write_bytes(packed.getbuffer())
 
 
 def _write_sheet_row(sheet: Any, line: int, row: list[Any]) -> None:

@@ -3,24 +3,31 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 from polyseme.metrics.assessment import overlap_f1, ratio
+from polyseme.text.words import marks
 
 NAMES = ("rouge1", "rouge2", "rougeL")
 # Chinese and Japanese put no spaces between words, so each of their characters is one.
 _UNSPACED = r"\u3040-\u30ff\u4e00-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 
 
 def rouge(written: str, references: Sequence[str]) -> list[float]:
     """Each of `NAMES`, against the reference that is best for it."""
-    given, *accepted = (_WORD.findall(text.lower()) for text in (written, *references))
+    given, *accepted = (_word().findall(text.lower()) for text in (written, *references))
     return [
         max(overlap_f1(given, words) for words in accepted),
         max(overlap_f1(list(pairwise(given)), list(pairwise(words))) for words in accepted),
         max(ratio(2 * _longest_common(given, words), len(given) + len(words)) for words in accepted),
     ]
+
+
+@cache
+def _word() -> re.Pattern[str]:
+    letter = rf"[^\W_{_UNSPACED}]"
+    return re.compile(rf"[{_UNSPACED}]|{letter}(?:{letter}|[{marks()}])*+")
 
 
 def _longest_common(first: Sequence[str], second: Sequence[str]) -> int:

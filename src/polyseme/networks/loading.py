@@ -9,13 +9,16 @@ import torch
 from torch import Tensor
 
 from polyseme.checkpoint.description import Description
-from polyseme.checkpoint.source import HEAD_WEIGHTS, WEIGHTS, read_tensors, write_tensors
+from polyseme.checkpoint.publishing import MANIFEST
+from polyseme.checkpoint.source import HEAD_WEIGHTS, WEIGHTS
+from polyseme.checkpoint.tensors import read_tensors, write_tensors
 from polyseme.checkpoint.weights import WeightNames, are_equal, export_weights, import_weights
 from polyseme.errors import ModelError
 from polyseme.files import damaged
 from polyseme.networks.heads import Head
 from polyseme.networks.network import Network
 from polyseme.networks.unset import without_weights
+from polyseme.reports.terminal import say
 from polyseme.spec import HeadKind, TransformerSpec
 
 
@@ -38,9 +41,13 @@ def load_network(description: Description) -> tuple[Network, Origin]:
             network.head = head
     try:
         unused = import_weights(network, tensors, weight_names(description, network.head_kind, present))
-        _require_no_more_layers(present - unused.keys(), unused)
     except ModelError as fault:
         raise damaged(description.folder, fault) from None
+    if beyond := _of_more_layers(present - unused.keys(), unused):
+        if (description.folder / MANIFEST).exists():  # its head was trained on all of them
+            raise damaged(description.folder, f"the tensor {min(beyond)} belongs to a layer that config.json lacks")
+        say(f"The weights of {description.name} have more layers than its config.json, so the last ones are left out.")
+        present, unused = present - beyond, {name: tensor for name, tensor in unused.items() if name not in beyond}
     return network.eval(), Origin(present, unused)
 
 
@@ -66,13 +73,12 @@ def weight_names(description: Description, head: HeadKind | None, present: froze
     return WeightNames(description.family, head, heads, present)
 
 
-def _require_no_more_layers(used: Collection[str], unused: Collection[str]) -> None:
+def _of_more_layers(used: Collection[str], unused: Collection[str]) -> set[str]:
     def in_any_layer(name: str) -> str:
         return re.sub(r"\.\d+\.", ".N.", name, count=1)
 
     kinds = set(map(in_any_layer, used))
-    if strays := sorted(name for name in unused if in_any_layer(name) in kinds):
-        raise ModelError(f"the tensor {strays[0]} belongs to a layer that config.json lacks")
+    return {name for name in unused if in_any_layer(name) in kinds}
 
 
 def _lies_apart(parameter: str, names: WeightNames) -> bool:

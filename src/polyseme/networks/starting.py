@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from polyseme.checkpoint.description import Description
-from polyseme.checkpoint.source import read_tensors
+from polyseme.checkpoint.tensors import read_tensors
 from polyseme.data.labels import label_key
 from polyseme.errors import ModelError, OptionError
 from polyseme.layers.stack import Stack

@@ -1,14 +1,14 @@
 """The FastAPI application, with Polyseme's own routes."""
 
 from collections import Counter
-from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client.exposition import choose_encoder
+from pydantic import field_validator
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -52,16 +52,19 @@ def application(desk: Desk, access: Access) -> ASGIApp:
 def _routes(desk: Desk, access: Access) -> APIRouter:
     router = APIRouter(tags=["Polyseme"])
 
-    async def count_inputs(request: Request) -> None:
-        """Before they are validated, which takes longer."""
-        with suppress(ValueError, LookupError, TypeError, RecursionError):  # validation will say what is wrong
-            if isinstance(inputs := (await request.json())["inputs"], list):
-                desk.service.limits.require("texts", len(inputs))
+    class Inputs(PredictRequest):
+        @field_validator("inputs", mode="before")
+        @classmethod
+        def _counted(cls, inputs: object) -> object:
+            """Before they are validated, which takes longer."""
+            desk.service.limits.require("texts", len(inputs) if isinstance(inputs, list) else 0)
+            return inputs
 
-    @router.post("/predict", response_model=PredictReply, dependencies=[Depends(count_inputs)])
-    async def predict(body: PredictRequest, request: Request) -> Response:
+    @router.post("/predict", response_model=PredictReply)
+    async def predict(body: Inputs, request: Request) -> Response:
         """A result for each input, of the kind that the model's task gives."""
-        job = await desk.accept(request, partial(desk.service.predicting, body.inputs, body.options.model_dump()))
+        options = body.options.model_dump(exclude_unset=True) if body.options else {}
+        job = await desk.accept(request, partial(desk.service.predicting, body.inputs, options))
         if isinstance(job, ReadJob):
             found, notes = await results(request), []
         else:

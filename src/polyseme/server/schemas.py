@@ -46,7 +46,7 @@ class PredictRequest(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"inputs": ["A joy from start to end."]}]})
 
     inputs: Annotated[list[Row], FailFast(), Field(description="Texts, lists of texts, or objects with named texts.")]
-    options: Options = Options()
+    options: Options | None = None
 
 
 class PredictReply(BaseModel):

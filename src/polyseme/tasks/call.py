@@ -11,11 +11,11 @@ from polyseme.data.columns import Columns
 from polyseme.data.examples import Examples, Text, read_examples
 from polyseme.data.inputs import Inputs, stream_inputs, united
 from polyseme.data.table import Data
-from polyseme.errors import DataError, NotFiniteError
+from polyseme.errors import DataError, NotFiniteError, OptionError
 from polyseme.kernels.plain import Kernels
 from polyseme.networks.network import Network
 from polyseme.options import ReadOptions
-from polyseme.options.checking import only
+from polyseme.options.checking import flag, only
 from polyseme.packing import Encoded, Floats
 from polyseme.reports.terminal import progress, say
 from polyseme.text.script import spread
@@ -38,6 +38,11 @@ class Call:
     def max_length(self) -> int | None:
         return self.options.get("max_length") or self.description.max_length
 
+    def require_only(self, declared: type, doing: str) -> None:
+        """`doing` follows the model's name, in the message."""
+        if strays := sorted(self.options.keys() - {*declared.__annotations__, *self.spare}):
+            raise OptionError(f"{self.name} {doing}, where {flag(strays[0])} has no meaning. Leave it out.")
+
     def inputs(self, data: Data, **reading: Any) -> Inputs:
         """Plain texts or pairs, whatever the task. `reading` holds options that serve where the user gave none."""
         return united(self.plain_parts(data, **reading))
@@ -54,7 +59,9 @@ class Call:
         return _noted(stream_inputs(data, options, self._columns, self.description.labels, self.task))
 
     def examples(self, data: Data) -> Examples:
-        examples = read_examples([data], only(self.options, ReadOptions), self._columns, self.task)
+        examples = read_examples(
+            [data], only(self.options, ReadOptions), self._columns, self.task, self.description.labels
+        )
         say(*examples.notes())
         return examples
 
@@ -118,6 +125,6 @@ def row_name(inputs: Inputs, row: int) -> str:
     """For the middle of a sentence."""
     table = inputs.table
     if table.format == "texts":
-        return "the input" if len(inputs.texts) == 1 else f"input {row + 1:,}"
+        return "the input" if max(inputs.total, len(inputs.texts)) == 1 else f"input {table.lines[row]:,}"
     is_lined = table.encoding is not None and table.format != "json"
     return f"{'line' if is_lined else 'row'} {table.lines[row]:,} of {table.name}"

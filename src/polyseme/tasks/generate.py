@@ -33,6 +33,7 @@ def stream(call: Call, text: str) -> Iterator[str]:
     """What `generate` gives, piece by piece. A mistake is raised by this call, before any piece is asked for."""
     if not isinstance(text, str):
         raise DataError(f"`stream` takes one prompt, a string, not {text!r:.40}. For several, use `generate`.")
+    call.inputs([text])  # refuses one that is too long to tokenise
     writer = Writer(call)
     writer.check([(text,)], numbered(1))
 

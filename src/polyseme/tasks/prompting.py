@@ -8,12 +8,13 @@ import numpy as np
 
 from polyseme.checkpoint.description import Description
 from polyseme.data.examples import Text
-from polyseme.errors import DataError, ModelError, OptionError
+from polyseme.errors import DataError, ModelError
 from polyseme.generation.decoder import Prompt
 from polyseme.packing import Ints
 from polyseme.reports.terminal import say
 from polyseme.tasks import language
 from polyseme.tasks.call import Call
+from polyseme.text.assembly import require_room
 
 Naming = Callable[[int], str]  # a row, to begin a sentence with
 
@@ -105,10 +106,8 @@ class Prompting:
         most, specials = self._call.max_length, len(self._before) + len(self._after)
         if most is None or specials + sum(map(len, sides)) <= most:
             return sides
-        if (room := most - specials) < len(sides):
-            least = specials + len(sides)
-            raise OptionError(f"--max-length {most} leaves no room beside the special tokens. Use {least} or more.")
-        kept = list(sides)
+        require_room(most, specials + len(sides))
+        kept, room = list(sides), most - specials
         for done, place in enumerate(sorted(range(len(sides)), key=lambda place: len(sides[place]))):
             kept[place] = sides[place][: room // (len(sides) - done)]
             room -= len(kept[place])

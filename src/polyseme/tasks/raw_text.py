@@ -14,7 +14,7 @@ from polyseme.files import Place
 from polyseme.layers.run import Run
 from polyseme.networks.loading import Origin
 from polyseme.options import CorpusOptions, ReadOptions
-from polyseme.options.checking import flag, only
+from polyseme.options.checking import only
 from polyseme.pretraining import assembly
 from polyseme.pretraining.aim import Aim, usual_context, usual_objective
 from polyseme.pretraining.curriculum import Curriculum, streams_of, tokens_in
@@ -40,9 +40,9 @@ def is_meant(call: Call, data: Data, report: Place | None) -> bool:
 
 @torch.no_grad()
 def evaluate(call: Call, origin: Origin, data: Data, report: Place | None) -> dict[str, Any]:
-    strays = sorted(call.options.keys() - CorpusOptions.__annotations__.keys()) + ["report"] * (report is not None)
-    if strays:
-        raise OptionError(f"{call.name} is scored on raw text here, where {flag(strays[0])} has no meaning.")
+    call.require_only(CorpusOptions, "is scored on raw text here")
+    if report is not None:
+        raise OptionError(f"{call.name} is scored on raw text here, where --report has no meaning. Leave it out.")
     description, kernels = call.description, call.kernels
     blueprint = _blueprint(call)
     aim = blueprint.aim

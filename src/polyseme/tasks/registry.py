@@ -95,8 +95,7 @@ def evaluator(call: Call) -> Task:
 def _made[Kind: Predictor](kind: type[Kind], call: Call) -> Kind:
     if "template" not in call.options and (loose := sorted(only(call.options, TemplateOptions))):
         raise OptionError(f"{flag(loose[0])} goes with --template. Pass that too, as in --template {EXAMPLE}.")
-    if strays := sorted(call.options.keys() - {*kind.options.__annotations__, *call.spare}):
-        raise OptionError(f"{call.name} {kind.doing}, where {flag(strays[0])} has no meaning. Leave it out.")
+    call.require_only(kind.options, kind.doing)
     if "hypothesis" in call.options.keys() - set(call.spare) and "classes" not in call.options:
         raise OptionError("--hypothesis is the sentence for each of --classes. Pass those too.")
     return kind(call)

@@ -71,8 +71,7 @@ class SequenceTask(Task):
     def encoded(self, texts: Sequence[Text]) -> Encoded:
         """To train on."""
         encoded = self.call.tokenizer.encode(texts, self.call.max_length)
-        if encoded.cut:
-            say(f"Cut {encoded.cut:,} texts to {self.call.max_length} tokens.")
+        say(*self.call.cut_notes(encoded.cut, len(texts)))
         if long := int((encoded.window_counts() > 1).sum()):
             say(f"{long:,} texts pass {self.call.tokenizer.limit} tokens and are read in overlapping windows.")
         return encoded

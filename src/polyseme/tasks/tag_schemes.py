@@ -1,6 +1,5 @@
 """Between spans and the tags of their units, under BIO and its relatives."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -10,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.data.labels import label_key
+from polyseme.data.schemes import FORMS
 from polyseme.data.targets import Stretch
 from polyseme.packing import Floats, Ints
 
 OUTSIDE = "O"
-_PREFIXED = re.compile(r"([BIESLU])[-_](.+)|([BIESLU])")
-_ROLES = {"L": "E", "U": "S"}  # BILUO is BIOES in other letters
+_ROLES = {"L": "E", "U": "S", "M": "I"}  # BILUO and BMES are BIOES in other letters
 
 
 class AllowedMoves(NamedTuple):
@@ -46,8 +45,9 @@ class TagScheme:
     def __init__(self, labels: Sequence[str], *, entities: bool | None = None, strict: bool = False) -> None:
         """Names cannot tell BIO from IOB1, where `I` opens a span too. That is allowed unless `strict` is set."""
         self.labels = tuple(labels)
-        found = [_PREFIXED.fullmatch(label) for label in labels if label != OUTSIDE]
-        self.prefixed = entities is not False and all(found)
+        inside = [label for label in labels if label != OUTSIDE]
+        self._form = next((form for form in FORMS if all(map(form.fullmatch, inside))), None)
+        self.prefixed = entities is not False and self._form is not None
         self.entities = self.prefixed or OUTSIDE in labels if entities is None else entities
         roles, kinds = zip(*map(self._parse, labels), strict=True)
         self.roles, self.kinds = np.array(roles), np.array(kinds)
@@ -67,12 +67,14 @@ class TagScheme:
         if not entities:
             return cls(list(dict.fromkeys([*labels, *spellings.values()])), entities=False)
         letters = "BI"
+        is_suffixed = kept is not None and kept._form is FORMS[1]
         if kept and kept.marks_ends:
-            letters += "LU" if any(label[0] == "L" for label in labels) else "ES"
+            letters += "LU" if any(label[-is_suffixed] == "L" for label in labels) else "ES"
         held = set(zip(kept.roles.tolist(), kept.kinds.tolist(), strict=True)) if kept else set()
         labels += [OUTSIDE] * (OUTSIDE not in labels)
         for kind in spellings.values():
-            labels += [f"{letter}-{kind}" for letter in letters if (_ROLES.get(letter, letter), kind) not in held]
+            lacking = (letter for letter in letters if (_ROLES.get(letter, letter), kind) not in held)
+            labels += [f"{kind}-{letter}" if is_suffixed else f"{letter}-{kind}" for letter in lacking]
         return cls(labels, entities=True, strict=True)
 
     def tags(self, texts: Iterable[tuple[Ints, Sequence[Stretch]]]) -> Ints:
@@ -127,6 +129,6 @@ class TagScheme:
             return "S", label
         if label == OUTSIDE:
             return OUTSIDE, ""
-        if self.prefixed and (parts := _PREFIXED.fullmatch(label)):
-            return _ROLES.get(label[0], label[0]), parts[2] or "ENTITY"
+        if self._form and (parts := self._form.fullmatch(label)):
+            return _ROLES.get(place := parts["place"].upper(), place), parts["kind"] or "ENTITY"
         return "I", label  # a run of one plain label is one span

@@ -35,8 +35,7 @@ class TokenTask(Task):
         self.note_shortened(len(texts))
 
     def note_shortened(self, texts: int) -> None:
-        if self.shortened:
-            say(f"Cut {self.shortened:,} of {texts:,} texts to {self.call.max_length} tokens.")
+        say(*self.call.cut_notes(self.shortened, texts))
 
     @torch.no_grad()
     def logits(self, encoded: Encoded, rows: Ints) -> Floats:

@@ -15,7 +15,6 @@ from polyseme.errors import DataError, OptionError
 from polyseme.files import Place, as_path
 from polyseme.metrics.words import accuracy, correlations
 from polyseme.options import InputOptions
-from polyseme.options.checking import flag
 from polyseme.packing import Ints
 from polyseme.reports.terminal import progress, say
 from polyseme.spec import StaticSpec
@@ -52,8 +51,7 @@ def is_for_sentences(call: Call) -> bool:
 
 def evaluate_sentences(call: Call, data: Data, report: Place | None) -> dict[str, Any]:
     """The cosines of the sentences' mean vectors, against their scores."""
-    if strays := sorted(call.options.keys() - InputOptions.__annotations__.keys()):
-        raise OptionError(f"{call.name} holds word vectors, where {flag(strays[0])} has no meaning. Leave it out.")
+    call.require_only(InputOptions, "holds word vectors")
     uses = (
         f"{call.name} holds word vectors, which are scored on `word word score` rows, on analogies, or on scored pairs "
         f"of sentences. For other data, train a task first: polyseme finetune DATA --model {call.name} --out DIR"

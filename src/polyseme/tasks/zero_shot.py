@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from polyseme.data.examples import Text
 from polyseme.data.labels import label_key
 from polyseme.errors import ModelError, OptionError
@@ -45,5 +47,7 @@ class ZeroShot(Classify):
 
     def logits(self, texts: Sequence[Text]) -> Floats:
         hypotheses = self.hypotheses()
+        if not texts:
+            return np.empty((0, len(hypotheses)), np.float32)
         pairs = [(text, each) for text in self.call.single(texts, "picks --classes for") for each in hypotheses]
         return super().logits(pairs)[:, self.entailment].reshape(len(texts), len(hypotheses))

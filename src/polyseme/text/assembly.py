@@ -55,8 +55,11 @@ def _laid_out(texts: Sequence[Sides], paired: Ints, specials: Ints, filler: int)
     return tokens, lengths
 
 
-def _rooms(lengths: Ints, paired: Ints, specials: Ints, max_length: int) -> Ints:
-    least = int((specials + paired + 1).max())
+def require_room(max_length: int, least: int) -> None:
     if max_length < least:
         raise OptionError(f"--max-length {max_length} leaves no room beside the special tokens. Use {least} or more.")
+
+
+def _rooms(lengths: Ints, paired: Ints, specials: Ints, max_length: int) -> Ints:
+    require_room(max_length, int((specials + paired + 1).max()))
     return share_room(lengths, max_length - specials)

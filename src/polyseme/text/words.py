@@ -87,20 +87,20 @@ def _is_kept_whole(pattern: re.Pattern[str], words: list[str], runs: list[tuple[
 
 
 @cache
-def _marks() -> str:
+def marks() -> str:
     """Accents, vowel signs and emoji selectors, which `\\w` leaves out."""
     return "".join(mark for mark in map(chr, range(0x300, 0x10000)) if unicodedata.category(mark)[0] == "M")
 
 
 @cache
 def _letters() -> re.Pattern[str]:
-    return re.compile(rf"(?:[^\W_]|[{_marks()}])++")
+    return re.compile(rf"(?:[^\W_]|[{marks()}])++")
 
 
 @cache
 def _finder(joined: tuple[str, ...]) -> re.Pattern[str]:
-    letter = rf"[\w{_marks()}]"
+    letter = rf"[\w{marks()}]"
     patterns = (pattern for kind, pattern in _JOINED.items() if kind in joined)
     compounds = [pattern.replace(r"\w+", f"{letter}+").replace(r"\w{", f"{letter}{{") for pattern in patterns]
     stems = [_BEFORE_CLITIC] * ("clitics" in joined)
-    return re.compile("|".join([*compounds, *stems, _letters().pattern, rf"\S[{_marks()}]*"]))
+    return re.compile("|".join([*compounds, *stems, _letters().pattern, rf"\S[{marks()}]*"]))

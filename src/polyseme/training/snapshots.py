@@ -13,7 +13,7 @@ from torch import Tensor
 
 from polyseme.checkpoint.checksums import KEY, is_intact
 from polyseme.checkpoint.publishing import LOCK, claiming
-from polyseme.checkpoint.source import write_tensors
+from polyseme.checkpoint.tensors import write_tensors
 from polyseme.errors import OptionError, OutputError
 from polyseme.files import writing
 from polyseme.reports.terminal import say

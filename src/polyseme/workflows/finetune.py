@@ -9,9 +9,11 @@ from typing import Unpack
 
 from polyseme.checkpoint.description import Description
 from polyseme.checkpoint.publishing import check_destination
-from polyseme.checkpoint.source import locate, weight_stamps
+from polyseme.checkpoint.source import locate
+from polyseme.checkpoint.tensors import weight_stamps
 from polyseme.data import fingerprints
-from polyseme.data.examples import Examples, read_examples, require_learnable
+from polyseme.data.examples import Examples, read_examples
+from polyseme.data.learnable import require_learnable
 from polyseme.data.splitting import FEW_ROWS, hold_out
 from polyseme.data.table import Data, listed
 from polyseme.errors import DataError, OptionError
@@ -113,7 +115,7 @@ def _on_every_row(run: TrainingRun, examples: Examples, scored: Task, snapshots:
 
 
 def _read(data: tuple[Data, ...], options: FinetuneOptions, like: Examples | None = None) -> Examples:
-    known = (None, None) if like is None else (like.columns, like.task)
+    known = () if like is None else (like.columns, like.task, like.label_names())
     examples = read_examples(data, only(options, InspectOptions), *known)
     columns, labels = examples.columns, examples.label_names()
     found = f"text in column {listed(map(repr, columns.text), 3)}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from polyseme.data import hub
 from polyseme.data.corpora import read_corpus
-from polyseme.data.examples import require_learnable
+from polyseme.data.learnable import require_learnable
 from polyseme.data.selection import Selection
 from polyseme.data.table import Data
 from polyseme.errors import OptionError

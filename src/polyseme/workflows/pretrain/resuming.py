@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from polyseme.checkpoint.source import weight_stamps
+from polyseme.checkpoint.tensors import weight_stamps
 from polyseme.data.corpora import Source
 from polyseme.data.table import listed
 from polyseme.errors import OptionError
