@@ -32,7 +32,7 @@ demo: .venv/installed
 	$(BIN)/polyseme predict build/sentiment examples/new.csv
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-install: .venv/installed-dev
 	tests/install/check.sh

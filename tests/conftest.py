@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +12,11 @@ from tests.support import reviews, tiny_model
 if not find_spec("gensim"):
     collect_ignore = ["vectors/test_predicting.py", "workflows/test_pretrain_vectors.py", "cli/test_vector_commands.py"]
     collect_ignore += ["checkpoint/foreign/test_vector_files.py"]
+
+
+def pytest_collection_finish():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts out deaf to Ctrl-C
+    gc.freeze()  # or each collection would visit all of torch and transformers
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,7 +11,7 @@ from polyseme.data.labels import label_key
 from polyseme.data.limits import LONGEST_TEXT, require_short
 from polyseme.data.reading import require_types, table_parts, text_option
 from polyseme.data.records import read_objects
-from polyseme.data.table import EMPTY_ROW, PART_ROWS, Data, Parts, Skipped, Table, joined, sliced, summarise
+from polyseme.data.table import EMPTY_ROW, Data, Parts, Skipped, Table, joined, sliced, summarise
 from polyseme.errors import DataError
 from polyseme.options import ReadOptions
 
@@ -53,7 +53,7 @@ def stream_inputs(
 
     `labels` are the model's. They help to tell a label before a text from the text's first word.
     """
-    rows_at_once = min(PART_ROWS, rows_in_a_part(labels))
+    rows_at_once = rows_in_a_part(labels)
     if task in _READ_ONE_TEXT and _are_texts(data) and (remembered is None or len(remembered.text) == 1):
         require_types(options)
         whole = read_objects(data)

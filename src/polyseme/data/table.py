@@ -102,7 +102,8 @@ def joined(parts: Iterable[Table]) -> Table:
 
 
 def sliced(table: Table, most: int) -> Iterator[Table]:
-    """Parts of at most that many rows. A table from Parquet has one batch."""
+    """Parts of at most that many rows, and at most `PART_ROWS`. A table from Parquet has one batch."""
+    most = min(most, PART_ROWS)
     if len(table.rows) <= most:
         yield table
         return

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from polyseme.data.examples import Text
+from polyseme.data.limits import require_short
+from polyseme.data.records import read_objects
 from polyseme.errors import DataError
 from polyseme.generation.batching import Budget, Ending, Generation, Request, Update, fingerprint
 from polyseme.generation.decoder import Decoder
@@ -33,7 +35,7 @@ def stream(call: Call, text: str) -> Iterator[str]:
     """What `generate` gives, piece by piece. A mistake is raised by this call, before any piece is asked for."""
     if not isinstance(text, str):
         raise DataError(f"`stream` takes one prompt, a string, not {text!r:.40}. For several, use `generate`.")
-    call.inputs([text])  # refuses one that is too long to tokenise
+    require_short(read_objects([text]), [(text,)])
     writer = Writer(call)
     writer.check([(text,)], numbered(1))
 
