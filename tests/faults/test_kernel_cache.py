@@ -1,6 +1,7 @@
 import numba
 import numpy as np
 import pytest
+from numba.core.caching import CacheImpl
 
 from polyseme.kernels.cpu import launch
 from tests.faults.disks import files_limited_to
@@ -37,3 +38,9 @@ def test_damaged_code_is_compiled_again(is_compiled, tmp_path, pattern):
 def test_code_that_cannot_be_stored_still_runs(is_compiled):
     with files_limited_to(100):
         assert is_compiled()
+
+
+def test_code_runs_where_there_is_no_folder_for_it(is_compiled, monkeypatch):
+    """`make test-install` runs a whole model so, from a read-only install and home."""
+    monkeypatch.setattr(CacheImpl, "_locator_classes", [])
+    assert is_compiled() and is_compiled()

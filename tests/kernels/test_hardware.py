@@ -98,11 +98,6 @@ def test_compiled_kernels_leave_the_thread_count_alone(encoder, threads):
     )
 
 
-def test_kernels_run_where_no_cache_can_be_written(encoder):
-    no_folder = "from numba.core import caching; caching.CacheImpl._locator_classes.clear()"
-    assert run_python(no_folder + LOADED + "print(expected.shape)", encoder, 1).strip() == b"(40, 32)"
-
-
 def test_eight_threads_without_openmp(encoder):
     work = """
 from concurrent.futures import ThreadPoolExecutor
