@@ -56,6 +56,7 @@ def test_predict_serves_every_task(model_of, task):
         ("answer", [{"context": "a good film", "question": "was it"}], {}),
         ("choose", [{"context": "the film", "choices": ["good", "bad"]}], {}),
         ("classify", [{"id": "7", "text": "bad"}], {"min_score": 1}),
+        ("classify", [{"text": "good"}, {}, {"text": ""}, {"text": "bad"}], {}),
         ("tag", [["the", "good", "film"]], {}),
         ("entail", ["a film"], {"classes": ["good", "bad", "영화"], "hypothesis": "it was {}"}),
         ("fill-mask", ["a [MASK]"], {"top_k": 2}),
@@ -67,6 +68,7 @@ def test_inputs_may_be_named_and_a_request_may_have_options(model_of, task, inpu
     with serving(model_of(task)) as client:
         reply = client.post("/predict", json={"inputs": inputs, "options": options}).json()
     assert_same(reply["results"], model_of(task).predict(inputs, **options))
+    assert len(reply["results"]) == len(inputs)
 
 
 @pytest.mark.parametrize("columns", [["text", "more"], ["text", "more", "most"]])

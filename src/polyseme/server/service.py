@@ -48,10 +48,8 @@ class Service:
 
     def completing(self, prompts: Sequence[str], copies: int, options: Mapping[str, Any], in_pieces: bool) -> WriteJob:
         self.limits.require("texts", len(prompts) * copies)
-        call, inputs = (
-            self.call(options, StreamOptions),
-            _as_inputs([(each,) for each in prompts for _ in range(copies)]),
-        )
+        call = self.call(options, StreamOptions)
+        inputs = _as_inputs([(each,) for each in prompts for _ in range(copies)])
         return self._writing(call, inputs, Writer(call), in_pieces)
 
     def new_generation(self) -> Generation:
@@ -68,11 +66,10 @@ class Service:
     ) -> ReadJob:
         sizes = Sizes(call.tokenizer, self.limits, inputs.texts)
         self.limits.require("tokens", sum(work := sizes.of_rows(inputs, predictor)))
-        tokens, kind = list(map(sizes.tokens, inputs.texts)), (type(predictor), repr(sorted(call.options.items())))
-        is_seeded = "seed" in call.options  # a sample depends on how often its text has come before in the batch
-        return ReadJob(
-            inputs.texts, sum(tokens), _warnings(call, inputs, tokens), object() if is_seeded else kind, run, work
-        )
+        tokens = list(map(sizes.tokens, inputs.texts))
+        # A seeded sample depends on how often its text has come before, so such a job shares no batch.
+        kind = object() if "seed" in call.options else (type(predictor), repr(sorted(call.options.items())))
+        return ReadJob(inputs.texts, sum(tokens), _warnings(call, inputs, tokens), kind, run, work)
 
     def _writing(self, call: Call, inputs: Inputs, writer: Writer, in_pieces: bool) -> WriteJob:
         sizes = Sizes(call.tokenizer, self.limits, inputs.texts)
@@ -80,9 +77,8 @@ class Service:
         requests = list(writer.requests(inputs.texts, in_pieces))
         self.limits.require("tokens", sum(each.most_tokens(writer.context) for each in requests))
         warnings = _warnings(call, inputs, list(map(sizes.tokens, inputs.texts)))
-        return WriteJob(
-            inputs.texts, sum(each.prompt.tokens for each in requests), warnings, requests, writer.limit_notes
-        )
+        read = sum(each.prompt.tokens for each in requests)
+        return WriteJob(inputs.texts, read, warnings, requests, writer.limit_notes)
 
 
 def _as_inputs(texts: Sequence[Text]) -> Inputs:
