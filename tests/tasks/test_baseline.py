@@ -36,8 +36,9 @@ def test_the_weights_are_scikit_learns(weight):
     rows, given = tf_idf(TEXTS, 62, 10**6), np.array([[word in text for word in ("good", "영화")] for text in TEXTS])
     found = logistic_weights(with_intercept([rows]), given, np.where(given, 10.0 * weight, 10.0))
     for ours, targets in zip(found.T, given.T, strict=True):
-        reference = LogisticRegression(C=10, solver="liblinear", class_weight={True: weight}).fit(rows, targets)
-        assert_close(ours, np.append(reference.coef_, reference.intercept_), 0.02)
+        reference = LogisticRegression(alpha=0.1, fit_intercept=False, class_weight={True: weight}, tol=1e-8)
+        with_ones = np.column_stack([rows.toarray(), np.ones(len(TEXTS))])  # so that the intercept is penalised too
+        assert_close(ours, reference.fit(with_ones, targets).coef_[0], 0.02)
 
 
 @pytest.mark.parametrize("words", [["good", "bad"], ["good", "bad", "영화"]])
