@@ -108,6 +108,12 @@ def test_a_malformed_body_gets_a_short_reason(classifying, body, told):
     assert status == 422 and told in message and len(message) < 300
 
 
+@pytest.mark.parametrize("route", ["/predict%0A", "/predict/", "/elsewhere"])
+def test_no_spelling_of_a_route_escapes_the_limit_on_bodies(model_of, route):
+    with serving(model_of("classify"), request_bytes=100) as client:
+        assert client.post(route, json={"inputs": ["a" * 200]}).status_code == 413
+
+
 def test_a_form_from_another_site_is_not_read(classifying):
     reply = classifying.post("/predict", content=b'{"inputs": ["a"]}', headers={"Content-Type": "text/plain"})
     assert refusal(reply) == (422, "Send the body as JSON, with the header Content-Type: application/json.")

@@ -15,9 +15,8 @@ from polyseme.server.limits import Limits, RefusalError
 from polyseme.server.metrics import Metrics
 from polyseme.server.replies import error_reply
 
-WORKING_ROUTES = "/predict", "/v1/embeddings", "/v1/completions"
 _OPEN_ROUTES = "/", "/page.js", "/page.css", "/docs", "/openapi.json", "/health"  # they tell nothing of the model
-_COUNTED_ROUTES = {*WORKING_ROUTES, *_OPEN_ROUTES, "/v1/models", "/metrics"}
+_COUNTED_ROUTES = {*_OPEN_ROUTES, "/predict", "/v1/embeddings", "/v1/completions", "/v1/models", "/metrics"}
 _PORT = re.compile(r":\d+$")
 _CLIENT_LEFT = 499  # nginx's status for that
 PATIENCE = 30  # seconds, for a body to arrive and for each part of a reply to be taken
@@ -62,7 +61,7 @@ class Gate:
 
         try:
             self._access.require(request)
-            if scope["path"] in WORKING_ROUTES:
+            if scope["method"] not in ("GET", "HEAD"):  # by path, one that the router takes for ours could slip by
                 await self._queued(request, noting)
             else:
                 await self._app(scope, receive, noting)

@@ -29,7 +29,7 @@ from polyseme.tasks.call import Call
 
 KEY_VARIABLE = "POLYSEME_API_KEY"
 _HOST, _PORT, _LAST_PORT = "127.0.0.1", 8000, 65535
-_SECONDS_TO_FINISH = 300  # after SIGTERM. A client that has stopped reading would otherwise keep the server for ever
+_SECONDS_TO_FINISH = 300  # after SIGTERM
 
 
 def serve(call: Call) -> None:
