@@ -1,6 +1,7 @@
 """Writing that never damages what was there before, and failures put in words that say what to do."""
 
 import errno
+import hashlib
 import json
 import os
 import secrets
@@ -105,6 +106,11 @@ def write_json(path: Path, value: Any) -> None:
     with replacing(path) as draft:
         # A lone surrogate, as in an undecodable file name, becomes the JSON escape that reads back as itself.
         draft.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def named_within(file: Path, name: object) -> Path:

@@ -1,6 +1,5 @@
 """From a folder's files to named tensors, and back."""
 
-import hashlib
 import os
 import re
 import stat
@@ -17,7 +16,7 @@ from polyseme.checkpoint.containment import contained
 from polyseme.checkpoint.pickles import unpickle
 from polyseme.checkpoint.source import HEAD_WEIGHTS, INDEX_ENDING, PICKLED_WEIGHTS, WEIGHTS
 from polyseme.errors import ModelError
-from polyseme.files import damaged, named_within, read_object, replacing
+from polyseme.files import damaged, file_digest, named_within, read_object, replacing
 
 
 def read_tensors(folder: Path) -> dict[str, Tensor]:
@@ -63,11 +62,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 def weight_stamps(folder: Path) -> list[str]:
     """By content, so that a copy or another download has the same."""
-    stamps = []
-    for path in weight_files(folder):
-        with path.open("rb") as file:
-            stamps.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return stamps
+    return list(map(file_digest, weight_files(folder)))
 
 
 def _checked_tensors(file: Path) -> dict[str, Tensor]:

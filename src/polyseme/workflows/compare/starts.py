@@ -8,14 +8,14 @@ from polyseme.checkpoint.publishing import MANIFEST
 from polyseme.checkpoint.source import TRAINED_ROWS, locate
 from polyseme.data.folders import files_in
 from polyseme.errors import Error, ModelError
-from polyseme.files import as_path, read_bytes
+from polyseme.files import as_path, file_digest, read_bytes
 from polyseme.options import REFERENCES, HardwareOptions, ReadOptions
 from polyseme.options.checking import only
 from polyseme.reports.terminal import say
 from polyseme.workflows.compare.material import corpus_content, local
 from polyseme.workflows.compare.plan import Options, Pretrained
 from polyseme.workflows.compare.sections import blaming
-from polyseme.workflows.compare.store import Store, file_digest
+from polyseme.workflows.compare.store import Store
 from polyseme.workflows.naming import key_of
 from polyseme.workflows.pretrain import pretrain
 from polyseme.workflows.pretrain.checkpoints import checkpoint_folder

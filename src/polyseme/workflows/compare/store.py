@@ -1,6 +1,5 @@
 """The output folder: finished cells, locks, and files that never take the place of a user's own."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from polyseme.checkpoint.publishing import check_destination
 from polyseme.errors import Error
-from polyseme.files import read_object, write_json, writing
+from polyseme.files import file_digest, read_object, write_json, writing
 from polyseme.reports.terminal import say
 from polyseme.workflows.naming import key_of, stem_of
 
@@ -30,11 +29,6 @@ class Result:
     pretraining: dict[str, float] = field(default_factory=dict)  # "seconds", "tokens", "parameters" outside the tables
     warnings: list[str] = field(default_factory=list)
     folder: str | None = None  # within the output folder, if the model was kept
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Store:
